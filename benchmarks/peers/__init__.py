@@ -1,0 +1,1 @@
+"""Our pipeline against its peers on a GPU, as ratios in one run."""
