@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from dla_perception.base.errors import DeviceError
+from dla_perception.base.launches import launched
 from dla_perception.base.progress import Progress
 from dla_perception.engines.backends import Backends
 from dla_perception.engines.devices import Device, Hardware
@@ -93,7 +94,9 @@ class SimulatedCores(Backends):
 
     def occupy(self, device: Device) -> None:
         """Spend one inference's time."""
-        time.sleep(self._seconds)
+        end = time.monotonic() + self._seconds
+        launched()
+        time.sleep(max(0.0, end - time.monotonic()))
         if device in self.hanging:
             self.released.wait()
         if device in self.failing:

@@ -9,6 +9,7 @@ from dla_perception.engines.devices import Device
 from dla_perception.execution import policy
 from dla_perception.execution.fleet import OVERFLOW, Fleet, Seat
 from dla_perception.execution.jobs import Job
+from dla_perception.execution.lane import Lane
 from dla_perception.execution.statistics import Meter
 
 
@@ -48,21 +49,30 @@ class Unit:
 class Agenda:
     """A forecast for one round of decisions, which pipelines book in the order of their rank."""
 
-    def __init__(self, units: Mapping[Device, Unit], now: float) -> None:
-        self._units, self._now = units, now
+    def __init__(self, units: Mapping[Device, Unit], now: float, rivals: bool) -> None:
+        self._units, self._now, self._rivals = units, now, rivals
         self._booked: dict[Device, float] = {}
         self._overflow_booked = False
         self._held: dict[Device, policy.Rank] = {}
 
+    @property
+    def has_bookings(self) -> bool:
+        """Whether any turn has been reserved."""
+        return bool(self._booked)
+
+    def matters(self, lane: Lane) -> bool:
+        """Tell whether a lane's bookings can delay anything: a rival, or its own next frame."""
+        return self._rivals or bool(lane.waiting and not lane.settings.lossless)
+
     def idle_seat(self, fleet: Fleet, share: float, rank: policy.Rank) -> Seat | None:
         """Return a seat that can start at once: overflow last, and else the less used first."""
-        idle = [
-            seat
-            for seat in fleet.usable
-            if not self._units[seat.device].job
-            and not self._held.get(seat.device, rank).outranks(rank)
-            and (seat.role != OVERFLOW or self._units[seat.device].rested(share) <= self._now)
-        ]
+        idle = []
+        for seat in fleet.usable:
+            unit, holder = self._units[seat.device], self._held.get(seat.device)
+            if unit.job or (holder and holder.outranks(rank)):
+                continue
+            if seat.role != OVERFLOW or unit.rested(share) <= self._now:
+                idle.append(seat)
         if len(idle) < 2:
             return idle[0] if idle else None
         return min(

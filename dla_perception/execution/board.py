@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import math
+from operator import itemgetter
 from typing import Any
 
 from dla_perception.base.errors import DeviceError
@@ -14,7 +15,7 @@ from dla_perception.engines.devices import Device
 from dla_perception.execution import policy
 from dla_perception.execution.agenda import Agenda, Unit
 from dla_perception.execution.fleet import OVERFLOW, Seat
-from dla_perception.execution.health import Health
+from dla_perception.execution.health import Health, patience
 from dla_perception.execution.jobs import DECODE, INFER, PREPARE, PUBLISH, FrameRun, Job, Result
 from dla_perception.execution.lane import Lane
 
@@ -29,32 +30,36 @@ class Board:
         self.wake = math.inf
         self._host_jobs: list[Job] = []
         self._relief_at = -math.inf
+        self._queueing = False  # Turns are booked, and the forecast shifts as time passes.
 
     def advance(self, now: float) -> list[Job]:
         """Return the jobs to start now, those for devices first."""
         jobs: list[Job] = []
         self.wake = min(self.health.watch(now), self.health.probe(now, jobs))
-        contenders = [
-            lane for lane in self.lanes if (lane.waiting or lane.runs) and self._tend(lane, now)
-        ]
-        agenda = Agenda(self.units, now)
-        for rank, lane in self._ranked(contenders, now):
-            self._continue_frames(lane, rank, agenda, now, jobs)
-            self._start_frames(lane, rank, agenda, now)
-        if jobs:  # They have deadlines of their own.
-            self._wake_at(self.health.watch(now))
+        contenders, self._queueing = [], False
+        for lane in self.lanes:
+            if (lane.waiting or lane.runs) and self._tend(lane, now):
+                contenders.append(lane)
+        if contenders:
+            agenda = Agenda(self.units, now, rivals=len(contenders) > 1)
+            for rank, lane in self._ranked(contenders, now):
+                self._continue_frames(lane, rank, agenda, now, jobs)
+                self._start_frames(lane, rank, agenda, now)
+            self._queueing = agenda.has_bookings
+        for job in jobs:
+            self._wake_at(job.started + (patience(job) or math.inf))
         jobs, self._host_jobs = jobs + self._host_jobs, []
         return jobs
 
-    def finish(self, job: Job, outcome: Any, now: float) -> None:
-        """Take what a job returned or raised."""
+    def finish(self, job: Job, outcome: Any, now: float) -> list[Job]:
+        """Take what a job returned or raised, and return the jobs to start now."""
         lane, run, seconds = job.lane, job.run, now - job.started
         if job.seat:
             self._free_device(job, job.seat, outcome, now)
         elif job.kind == PUBLISH:
             lane.publishing = False
         if not run or run.gone or job.hung or (job.seat and isinstance(outcome, DeviceError)):
-            return
+            return self.advance(now)
         if isinstance(outcome, Exception):
             lane.fail(run, outcome, now)
         elif job.kind == PREPARE:
@@ -69,10 +74,14 @@ class Board:
             run.answers[job.inference.place] = outcome
             run.unanswered -= 1
             if not run.unanswered:
-                self._host_jobs.append(Job(PREPARE, lane, now, run))
+                following = Job(PREPARE, lane, now, run)
+                if now < self.wake and not self._queueing:  # There is nothing to decide.
+                    return [following]
+                self._host_jobs.append(following)
         else:
             run.seconds["publish"] = seconds
             lane.complete(run, now)
+        return self.advance(now)
 
     def in_use(self, lane: Lane, seat: Seat) -> bool:
         """Tell whether a job or a frame still needs a seat that its lane has given up."""
@@ -81,73 +90,101 @@ class Board:
         return needed or bool(job and job.seat is seat)
 
     def _wake_at(self, when: float) -> None:
-        self.wake = min(self.wake, when)
+        if when < self.wake:
+            self.wake = when
 
     def _tend(self, lane: Lane, now: float) -> bool:
         """Do what needs no device, and tell whether the lane wants one."""
-        self._wake_at(lane.expire(now))
+        if not lane.settings.lossless:
+            self._wake_at(lane.expire(now))
         for run in lane.runs:
-            if run.ready and not run.fleet.usable and run.fleet is not lane.fleet:
+            if run.fleet is not lane.fleet and run.ready and not run.fleet.usable:
                 self._host_jobs.append(Job(PREPARE, lane, now, lane.restart(run, now)))
         if not lane.fleet.usable:
             self._wake_at(self.health.strand(lane, now))
         finished = lane.next_result(now)
         if finished:
             self._host_jobs.append(Job(PUBLISH, lane, now, finished))
-        if any(run.fleet.usable and (run.ready or not run.prepared) for run in lane.runs):
-            return True
+        for run in lane.runs:
+            if (run.ready or not run.prepared) and run.fleet.usable:
+                return True
+        return self._may_start(lane, now)
+
+    def _may_start(self, lane: Lane, now: float) -> bool:
+        """Tell whether the lane's own limits let a waiting frame start."""
         if not (lane.waiting and lane.fleet.usable and lane.has_room()):
             return False
-        if now < lane.next_start:
-            self._wake_at(lane.next_start)
-        return now >= lane.next_start
+        allowed = lane.next_start
+        if now < allowed:
+            self._wake_at(allowed)
+        return now >= allowed
 
     def _ranked(self, lanes: list[Lane], now: float) -> list[tuple[policy.Rank, Lane]]:
+        neediest = lanes[0]
         for lane in lanes:
             # One that is stuck in its own preprocessing is not short of a device.
-            stuck = not lane.has_room() and not any(run.ready for run in lane.runs)
-            lane.hungry_since = math.inf if stuck else min(lane.hungry_since, now)
-        neediest = min(lanes, key=lambda lane: lane.hungry_since, default=None)
-        ranked = []
-        for lane in lanes:
-            begun = [run.tier for run in lane.runs if run.started and run.ready]
-            owed = now >= policy.next_beat(lane.settings.min_rate, lane.min_beat)
-            tier = policy.OWED if owed else policy.USUAL
-            starves_at = max(lane.hungry_since + policy.STARVING_SECONDS, self._relief_at)
-            if lane is neediest and now >= starves_at:
-                tier = policy.STARVING
-            rank = min([tier, *begun]), -lane.settings.priority, not begun, lane.usage.at(now)
-            ranked.append((policy.Rank(*rank), lane))
-        return sorted(ranked, key=lambda pair: pair[0])
+            hungry = lane.has_ready() or lane.has_room()
+            lane.hungry_since = min(lane.hungry_since, now) if hungry else math.inf
+            if lane.hungry_since < neediest.hungry_since:
+                neediest = lane
+        if len(lanes) == 1:
+            return [(self._rank(neediest, True, now), neediest)]
+        ranked = [(self._rank(lane, lane is neediest, now), lane) for lane in lanes]
+        return sorted(ranked, key=itemgetter(0))
+
+    def _rank(self, lane: Lane, neediest: bool, now: float) -> policy.Rank:
+        settings, tier, unstarted = lane.settings, policy.USUAL, True
+        if (
+            neediest
+            and now >= lane.hungry_since + policy.STARVING_SECONDS
+            and now >= self._relief_at
+        ):
+            tier = policy.STARVING
+        elif settings.min_rate and now >= policy.next_beat(settings.min_rate, lane.min_beat):
+            tier = policy.OWED
+        for run in lane.runs:
+            if run.ready and run.served is not None:
+                tier, unstarted = min(tier, run.tier), False
+        return policy.Rank(tier, -settings.priority, unstarted, lane.usage.at(now))
 
     def _continue_frames(
         self, lane: Lane, rank: policy.Rank, agenda: Agenda, now: float, jobs: list[Job]
     ) -> None:
         """Give prepared inferences to idle devices, and book a turn for the rest."""
-        share = lane.settings.gpu_overflow
-        for run in [each for each in lane.runs if each.fleet.usable]:
-            if not run.prepared:
+        share, books = lane.settings.gpu_overflow, agenda.matters(lane)
+        busy = None  # A fleet that has been found to have no idle seat.
+        for run in lane.runs.copy():
+            fleet = run.fleet
+            if not fleet.usable:
+                continue
+            if books and not run.prepared:
                 self._keep_turn(lane, run, rank, agenda, now)
-                continue
-            while run.ready:
-                seat = agenda.idle_seat(run.fleet, share, rank)
-                if not seat:
-                    break
-                jobs.append(self._dispatch(lane, run, seat, rank.tier, now))
-                agenda.hold(seat, rank)
-            if run.ready and lane.has_stalled(run, now) and agenda.passed_over(run.fleet, rank):
-                lane.abandon(run, "too_old", now)
-                # Its next frame goes through as a whole, or it might never finish one.
-                lane.hungry_since = min(lane.hungry_since, now - policy.STARVING_SECONDS)
-                continue
-            if run.ready and self._is_stale(lane, run, agenda, now):
-                lane.abandon(run, "superseded", now)
-                continue
-            for inference in run.ready:
-                agenda.book(*agenda.soonest(run.fleet, share), inference.stage)
-            for seat in run.fleet.usable if run.ready else ():
+            while run.ready and fleet is not busy:
+                seat = agenda.idle_seat(fleet, share, rank)
+                if seat:
+                    jobs.append(self._dispatch(lane, run, seat, rank.tier, now))
+                    agenda.hold(seat, rank)
+                else:
+                    busy = fleet
+            if books and run.ready:
+                self._queue_up(lane, run, rank, agenda, now)
+            for seat in fleet.usable if share and run.ready and not run.gone else ():
                 if seat.role == OVERFLOW and self.units[seat.device].rested(share) > now:
                     self._wake_at(self.units[seat.device].rested(share))
+
+    def _queue_up(
+        self, lane: Lane, run: FrameRun, rank: policy.Rank, agenda: Agenda, now: float
+    ) -> None:
+        """Book for the inferences that found no device, unless the frame is better given up."""
+        if lane.has_stalled(run, now) and agenda.passed_over(run.fleet, rank):
+            lane.abandon(run, "too_old", now)
+            # Its next frame goes through as a whole, or it might never finish one.
+            lane.hungry_since = min(lane.hungry_since, now - policy.STARVING_SECONDS)
+        elif self._is_stale(lane, run, agenda, now):
+            lane.abandon(run, "superseded", now)
+        else:
+            for inference in run.ready:
+                agenda.book(*agenda.soonest(run.fleet, lane.settings.gpu_overflow), inference.stage)
 
     def _keep_turn(
         self, lane: Lane, run: FrameRun, rank: policy.Rank, agenda: Agenda, now: float
@@ -172,17 +209,16 @@ class Board:
 
     def _start_frames(self, lane: Lane, rank: policy.Rank, agenda: Agenda, now: float) -> None:
         """Start each waiting frame just in time for its turn, so that it is still the newest."""
-        while lane.waiting and lane.fleet.usable and lane.has_room():
-            if now < lane.next_start:
-                self._wake_at(lane.next_start)
-                return
-            when, seat = agenda.soonest(lane.fleet, lane.settings.gpu_overflow)
-            if when - lane.lead > now and not lane.settings.lossless:
-                agenda.book(when, seat)
-                self._wake_at(when - lane.lead)
-                return
+        while self._may_start(lane, now):
+            if not lane.settings.lossless:
+                when, seat = agenda.soonest(lane.fleet, lane.settings.gpu_overflow)
+                if when - lane.lead > now:
+                    agenda.book(when, seat)
+                    self._wake_at(when - lane.lead)
+                    return
             self._host_jobs.append(Job(PREPARE, lane, now, lane.admit(now)))
-            self._keep_turn(lane, lane.runs[-1], rank, agenda, now)
+            if agenda.matters(lane):
+                self._keep_turn(lane, lane.runs[-1], rank, agenda, now)
 
     def _dispatch(self, lane: Lane, run: FrameRun, seat: Seat, tier: int, now: float) -> Job:
         inference = run.ready.popleft()

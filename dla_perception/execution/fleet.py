@@ -25,6 +25,7 @@ class Seat:
     strikes: int = 0  # Its own failures in a row. With a fault and none, the fault was another's.
     failed_at: float = -math.inf
     probe_at: float = math.inf
+    reports_launch: bool = False  # Its back end has been seen to call ``launched``.
 
     @property
     def deployment(self) -> Deployment:

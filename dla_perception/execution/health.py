@@ -20,6 +20,11 @@ _HOPELESS = 10  # Times hang_timeout.
 LOSSLESS_PATIENCE = 3.0  # Seconds that lossless frames wait for their only device: two probes.
 
 
+def patience(job: Job) -> float:
+    """Return how long a job may take before it counts as hung, or 0 for any time."""
+    return job.lane.settings.hang_timeout if job.seat and job.seat.device != CPU else 0.0
+
+
 def _strike(seat: Seat, fault: str, now: float) -> None:
     if not seat.fault and now - seat.failed_at > _FORGIVEN_SECONDS:
         seat.strikes = 0
@@ -73,7 +78,7 @@ class Health:
         soonest = math.inf
         for device, unit in self._units.items():
             job = unit.job
-            timeout = job.lane.settings.hang_timeout if job and device != CPU else 0.0
+            timeout = patience(job) if job else 0.0
             if not (job and timeout):
                 continue
             if not job.hung and now >= job.started + timeout:
@@ -82,7 +87,7 @@ class Health:
                 self.failed(job, DeviceError(fault), now)
             limit = job.started + timeout * (_HOPELESS if job.hung else 1)
             if now < limit:
-                soonest = min(soonest, limit)
+                soonest = limit if limit < soonest else soonest
             elif any(self._depends_on(lane, device) for lane in self._lanes):
                 self.fatal = self.fatal or (
                     f"{device} has hung for {now - job.started:.0f} s, a pipeline has no other "
@@ -95,6 +100,8 @@ class Health:
         soonest = math.inf
         for lane in self._lanes:
             for seat in lane.fleet.seats:
+                if not seat.fault:
+                    continue
                 if seat.probe_at > now:
                     soonest = min(soonest, seat.probe_at)
                 elif not self._units[seat.device].job:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
+from operator import attrgetter, countOf
 from typing import Callable, Union
 
 from dla_perception.base.errors import InputError, describe
@@ -18,6 +19,7 @@ from dla_perception.tasks.task import Tuning
 LOSSLESS_BYTES = 1 << 30
 LOSSLESS_FRAMES = 10_000
 HELD_RESULTS = 8  # The most that wait for an older frame on a slower device.
+_READY, _RESULT = attrgetter("ready"), attrgetter("result")
 
 Settle = Callable[[Ticket, Union[Result, Exception]], None]
 
@@ -86,7 +88,9 @@ class Lane:
     def expire(self, now: float) -> float:
         """Drop the frames that have waited too long, and return when the next will have."""
         soonest = math.inf
-        for run in [each for each in self.runs if each.ready and self.is_waiting(each)]:
+        for run in self.runs.copy():
+            if not (run.ready and self.is_waiting(run)):
+                continue
             limit = policy.too_old(self.settings, run.ticket.arrived)
             if now >= limit:
                 self.abandon(run, self._reason("too_old", now), now)
@@ -109,14 +113,18 @@ class Lane:
             return False
         return now >= policy.too_old(self.settings, run.served)
 
+    def has_ready(self) -> bool:
+        """Tell whether an inference is prepared and lacks only a device."""
+        return any(map(_READY, self.runs))
+
     def has_room(self) -> bool:
         """Tell whether another frame may be in progress."""
-        unfinished = sum(run.result is None for run in self.runs)
-        limit = 2 * len(self.fleet.usable) + 2
-        queued = self.publishing and any(run.result for run in self.runs[1:2])
-        if queued and not self.settings.lossless:
+        runs, limit = self.runs, 2 * len(self.fleet.usable) + 2
+        if self.publishing and len(runs) > 1 and runs[1].result and not self.settings.lossless:
             return False  # Results already wait for a slow consumer, and more would only age.
-        return unfinished < limit and len(self.runs) < limit + HELD_RESULTS
+        if len(runs) < limit:
+            return True
+        return len(runs) < limit + HELD_RESULTS and countOf(map(_RESULT, runs), None) < limit
 
     def admit(self, now: float) -> FrameRun:
         """Start the frame that has waited longest."""

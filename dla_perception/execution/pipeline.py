@@ -10,7 +10,7 @@ from typing import Callable, NamedTuple
 
 from dla_perception.base.errors import Cancelled, InputError
 from dla_perception.execution.deployment import Deployer, Deployment, tuning_for
-from dla_perception.execution.jobs import Result, Ticket
+from dla_perception.execution.jobs import Result
 from dla_perception.execution.lane import Lane
 from dla_perception.execution.loader import Loader, Log
 from dla_perception.execution.scheduler import Scheduler
@@ -60,11 +60,7 @@ class Pipeline:
 
     def submit(self, frame: Frame, size: int = 0) -> Future[Result]:
         """Hand over a frame that holds ``size`` bytes. The future fails if it gives no result."""
-        future: Future[Result] = Future()
-        future.set_running_or_notify_cancel()
-        with self._scheduler.editing() as now:
-            self._lane.accept(Ticket(frame, now, size or frame.decoded_bytes, future))
-        return future
+        return self._scheduler.submit(self._lane, frame, size or frame.decoded_bytes)
 
     @property
     def in_flight(self) -> int:

@@ -24,7 +24,9 @@ class Usage(NamedTuple):
 
     def at(self, now: float) -> float:
         """Return what is left of it."""
-        return self.seconds * math.exp(min(0.0, self.when - now) / _MEMORY_SECONDS)
+        return self.seconds * (
+            math.exp((self.when - now) / _MEMORY_SECONDS) if now > self.when else 1
+        )
 
     def plus(self, seconds: float, now: float) -> Usage:
         """Return it with more time charged."""

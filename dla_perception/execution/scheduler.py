@@ -1,7 +1,8 @@
 """The threads that drive the board.
 
 Any worker does any job. One that finishes a job takes the most urgent next one itself, so a lone
-frame never changes threads, and a busy device never waits for a thread to wake.
+frame never changes threads, and a busy device never waits for a thread to wake. If that job is an
+inference, the others that fell due with it are handed out once the device has started.
 """
 
 from __future__ import annotations
@@ -11,13 +12,19 @@ import math
 import queue
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Iterator
 
+from dla_perception.base.launches import on_launch
 from dla_perception.engines.backends import Backends
 from dla_perception.execution.board import Board
+from dla_perception.execution.fleet import Seat
 from dla_perception.execution.jobs import Job, Result, Ticket
+from dla_perception.execution.lane import Lane
 from dla_perception.execution.work import perform
+from dla_perception.images.frame import Frame
 
 _MOST_IDLE = 8  # More workers than this are left only by a burst or a hang, and then end.
 
@@ -26,13 +33,14 @@ class Scheduler:
     """Owns the board, the lock that guards it, the workers and an alarm clock."""
 
     def __init__(self, backends: Backends) -> None:
-        lock = threading.RLock()
+        self._lock = lock = threading.RLock()
         self.board = Board()
         self.changed = threading.Condition(lock)
         self._alarm, self._alarm_at = threading.Condition(lock), math.inf
         self._backends = backends
         self._queue: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._settled: collections.deque[tuple[Ticket, Result | Exception]] = collections.deque()
+        self._held: list[Job] = []  # Until a launch, or the board's next turn if that is sooner.
         self._idle = 0
         self._stopping = False
         self._threads: list[threading.Thread] = []
@@ -42,8 +50,19 @@ class Scheduler:
         """Lock the board and yield the time. Afterwards, start whatever the change allows."""
         with self.changed:
             yield time.monotonic()
-            self._hand_out(self._advance())
+            self._hand_out(self.board.advance(time.monotonic()))
         self._resolve()
+
+    def submit(self, lane: Lane, frame: Frame, size: int) -> Future[Result]:
+        """Give a lane a frame, and start whatever that allows."""
+        future: Future[Result] = Future()
+        future.set_running_or_notify_cancel()
+        with self._lock:
+            now = time.monotonic()
+            lane.accept(Ticket(frame, now, size, future))
+            self._hand_out(self.board.advance(now))
+        self._resolve()
+        return future
 
     def settle(self, ticket: Ticket, outcome: Result | Exception) -> None:
         """Note a frame's end. Its future runs callbacks, so it is resolved outside the lock."""
@@ -61,17 +80,32 @@ class Scheduler:
             thread.join(max(0.0, deadline - time.monotonic()))
         return not any(thread.is_alive() for thread in threads)
 
-    def _advance(self) -> list[Job]:
-        jobs = self.board.advance(time.monotonic())
+    def _hand_out(self, jobs: list[Job], hold: bool = False) -> None:
+        """End a turn of the board: tell those who wait on it, and find threads for its jobs."""
         if self.board.wake < self._alarm_at:
             self._alarm_at = self.board.wake
             self._alarm.notify()
         self.changed.notify_all()
-        return jobs
-
-    def _hand_out(self, jobs: list[Job]) -> None:
         if not self._threads and not self._stopping:
             self._spawn("alarm")
+        if self._held:
+            self._release()
+        if hold:
+            self._held = jobs
+        elif jobs:
+            self._start(jobs)
+
+    def _release(self) -> None:
+        jobs, self._held = self._held, []
+        self._start(jobs)
+
+    def _launched(self, seat: Seat) -> None:
+        seat.reports_launch = True
+        if self._held:
+            with self._lock:
+                self._release()
+
+    def _start(self, jobs: list[Job]) -> None:
         for job in jobs:
             if self._idle:
                 self._idle -= 1
@@ -104,19 +138,24 @@ class Scheduler:
         """Do a job and those that follow from it. Returns false when it is time to end."""
         if job is None:
             return False
+        others: list[Job] = []
         while job:
+            # Futures run their owners' callbacks, which a device should not have to wait for.
+            if self._settled and not (job.seat and others):
+                self._resolve()
+            on_launch(partial(self._launched, job.seat) if job.seat else None)
             outcome = perform(job, self._backends)
-            with self.changed:
-                self.board.finish(job, outcome, time.monotonic())
+            with self._lock:
+                others = self.board.finish(job, outcome, time.monotonic())
                 del outcome  # It may be an engine's buffers, which only their decoder should hold.
-                jobs = self._advance()
-                job = jobs[0] if jobs else None
-                self._hand_out(jobs[1:])
+                job = others.pop(0) if others else None
+                launches = job is not None and job.seat is not None and job.seat.reports_launch
+                self._hand_out(others, hold=launches and not (others and others[0].seat))
                 wanted = job is not None or self._idle < _MOST_IDLE
                 self._idle += job is None and wanted
                 if not wanted:
                     self._threads.remove(threading.current_thread())
-            self._resolve()
+        self._resolve()
         return wanted
 
     def _keep_time(self) -> None:
@@ -129,5 +168,5 @@ class Scheduler:
                     self._alarm_at = self.board.wake
                 else:
                     self._alarm_at = math.inf
-                    self._hand_out(self._advance())
+                    self._hand_out(self.board.advance(time.monotonic()))
             self._resolve()

@@ -51,7 +51,7 @@ class Simulation:
         self.board, self.now = Board(), 0.0
         self.outcomes: dict[Lane, list[Outcome]] = collections.defaultdict(list)
         self._costs: dict[Lane, Cost] = {}
-        self._events: list[tuple[float, int, Callable[[], object]]] = []
+        self._events: list[tuple[float, int, Callable[[], list[Job]]]] = []
         self._order = itertools.count()
 
     def add_lane(self, settings: Settings, seats: list[Seat], cost: Cost) -> Lane:
@@ -68,7 +68,12 @@ class Simulation:
 
     def at(self, when: float, action: Callable[[], object]) -> None:
         """Do something at a time."""
-        heapq.heappush(self._events, (when, next(self._order), action))
+
+        def change() -> list[Job]:
+            action()
+            return self.board.advance(when)
+
+        self._expect(when, change)
 
     def submit(self, lanes: Sequence[Lane], stamp_ns: int) -> None:
         """Give a frame to pipelines now."""
@@ -91,11 +96,11 @@ class Simulation:
                 self.now = end
                 return
             self.now = when
-            if event <= when:
-                heapq.heappop(self._events)[2]()
-            for job in self.board.advance(when):
+            jobs = heapq.heappop(self._events)[2]() if event <= when else self.board.advance(when)
+            for job in jobs:
                 seconds, outcome = self.perform(job)
-                self.at(when + seconds, partial(self.board.finish, job, outcome, when + seconds))
+                end_of_job = when + seconds
+                self._expect(end_of_job, partial(self.board.finish, job, outcome, end_of_job))
             after_each()
 
     def perform(self, job: Job) -> tuple[float, Any]:
@@ -114,3 +119,6 @@ class Simulation:
         if job.kind == DECODE and job.inference:
             return cost.decoding, job.inference.request
         return 0.0, None
+
+    def _expect(self, when: float, event: Callable[[], list[Job]]) -> None:
+        heapq.heappush(self._events, (when, next(self._order), event))

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from dla_perception.base.errors import InputError
+from dla_perception.base.launches import launched
 from dla_perception.engines.backends import Backends
 from dla_perception.engines.ort_runner import OrtRunner
 from dla_perception.execution import lane
-from dla_perception.execution.jobs import FrameDropped
+from dla_perception.execution.jobs import DECODE, FrameDropped
 from dla_perception.execution.manager import Manager
 from dla_perception.execution.settings import parse_settings
 from dla_perception.images.frame import Frame, Picture
@@ -159,6 +160,31 @@ def test_preprocessing_and_publishing_overlap_inference(manager, gate, patch_mod
     gate.allow()
     release.set()
     assert first.result(30).detections and not second.result(30).detections
+
+
+def test_a_result_waits_for_the_next_launch_and_not_for_its_end(manager, gate, patch_model):
+    pipeline, _ = start(manager, patch_model)
+    launches, (runner,) = threading.Semaphore(1), gate.runners
+    infer, begun = runner.infer, []
+
+    def launching(*arguments):
+        begun.append(1)
+        assert launches.acquire(timeout=60)
+        launched()
+        return infer(*arguments)
+
+    runner.infer = launching
+    first = pipeline.submit(frame(1))
+    gate.wait_at(1)
+    second = pipeline.submit(frame(2))
+    wait_for(lambda: any(run.ready for run in pipeline._lane.runs), "the other's preprocessing")
+    gate.allow(1)
+    wait_for(lambda: len(begun) == 2, "the second inference")
+    assert [job.kind for job in manager._scheduler._held] == [DECODE]
+    launches.release()
+    assert first.result(30).detections and not second.done()
+    gate.allow()
+    assert second.result(30).detections
 
 
 def test_a_consumers_fault_costs_its_own_frame_alone(manager, gate, patch_model):
