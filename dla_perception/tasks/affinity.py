@@ -1,73 +1,80 @@
-"""From heat maps and part affinity fields to people. Coordinates are cells, centred at 0.5."""
+"""From peaks and part affinity fields to people. Coordinates are cells, centred at 0.5.
+
+The arrays are small, so time goes by the number of NumPy calls: each step takes all limbs at once.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
-PEAK_THRESHOLD = 0.1
+from dla_perception.tasks.peaks import Peaks
+
 _LINK_THRESHOLD = 0.1
-_SAMPLES = np.linspace(0, 1, 9, dtype=np.float32)  # Along a limb.
+_SAMPLES = np.linspace(0, 1, 9, dtype=np.float32)[:, None]  # Along a limb.
+_MEAN = np.full(len(_SAMPLES), 1 / len(_SAMPLES), np.float32)
 _SUPPORT = 0.05  # The least that a sample must agree with its limb to count for it.
 _SUPPORTED_SHARE = 0.6
-_NEIGHBOURS = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]
+_LEANING = 0.01  # The middle sample need not count, but it must agree by this much.
 
 
-class Peaks(NamedTuple):
-    """Candidates for joints, sorted by joint."""
+class Fields(NamedTuple):
+    """The limbs' fields where they lie in an output of either layout, so that none is copied."""
 
-    joints: np.ndarray
-    points: np.ndarray  # x and y
-    scores: np.ndarray
+    values: np.ndarray  # Flat.
+    origins: np.ndarray  # Where each limb's map of x starts, and below that its map of y.
+    step: int  # From one cell to the next.
+    width: int
 
-
-def _summit(sample: Callable[[np.ndarray], np.ndarray], cells: np.ndarray, size: int) -> np.ndarray:
-    """Place peaks along one axis. A parabola through three logarithms is exact for a Gaussian."""
-    if size < 3:
-        return np.asarray(cells + 0.5)
-    middle = cells.clip(1, size - 2)
-    before, at, after = (np.log(np.fmax(sample(middle + step), 1e-3)) for step in (-1, 0, 1))
-    summit = middle + 0.5 * (after - before) / np.maximum(2 * at - before - after, 1e-6)
-    return np.asarray(summit.clip(cells - 0.499, cells + 0.499) + 0.5)
-
-
-def find_peaks(heat: np.ndarray, most: int) -> Peaks:
-    """Return up to ``most`` of the highest peaks in each of the (joints, rows, columns) maps."""
-    height, width = heat.shape[1:]
-    padded = np.zeros((len(heat), height + 2, width + 2), np.float32)
-    padded[:, 1:-1, 1:-1] = heat
-    flat = padded.ravel()
-    places = np.flatnonzero(flat > PEAK_THRESHOLD)
-    places = places[flat[places] < np.inf]
-    for down, right in _NEIGHBOURS:
-        step = down * (width + 2) + right
-        # Of equal neighbours, which quantised maps are full of, only the first is a peak.
-        beaten = np.greater_equal if step < 0 else np.greater
-        places = places[~beaten(flat[places + step], flat[places])]
-    places = places[np.lexsort((-flat[places], places // padded[0].size))]
-    joints = places // padded[0].size
-    places = places[np.arange(len(places)) - np.searchsorted(joints, joints) < most]
-    joints, rows, columns = np.unravel_index(places, padded.shape)
-    x = _summit(lambda cells: padded[joints, rows, cells + 1], columns - 1, width)
-    y = _summit(lambda cells: padded[joints, cells + 1, columns], rows - 1, height)
-    return Peaks(joints, np.nan_to_num(np.stack([x, y], axis=1)).astype(np.float32), flat[places])
+    def along(self, origins: np.ndarray, points: np.ndarray, ways: np.ndarray) -> np.ndarray:
+        """Return the fields at points times ways. All three have x and y on their first axis."""
+        cells = points.astype(np.intp)
+        places = cells[1] * self.width + cells[0]
+        found = self.values.take((places * self.step if self.step > 1 else places) + origins)
+        found[~np.isfinite(found)] = 0
+        products = found * ways
+        return np.asarray(products[0] + products[1])
 
 
-def _link_scores(
-    fields: Sequence[np.ndarray], limbs: np.ndarray, starts: np.ndarray, ends: np.ndarray
-) -> np.ndarray:
-    """Return how well its limb's field runs along each candidate, all candidates at once."""
+def _candidates(
+    fields: Fields, limbs: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pairs along which their limb's field runs, and how well. Points are in columns."""
     spans = ends - starts
-    lengths = np.linalg.norm(spans, axis=1)
-    cells = (starts[:, None] + spans[:, None] * _SAMPLES[:, None]).astype(np.intp)
-    places = (limbs[:, None], cells[..., 1], cells[..., 0])
-    across, down = (np.nan_to_num(each[places], posinf=0, neginf=0) for each in fields)
-    agreement = (across * spans[:, :1] + down * spans[:, 1:]) / (lengths[:, None] + 1e-5)
+    squares = spans * spans
+    ways = spans / (np.sqrt(squares[0] + squares[1]) + 1e-5)
+    origins = fields.origins.take(limbs, axis=1)
+    # The pairs grow as the square of the people, but one sample rules out nearly all wrong ones.
+    pairs = (fields.along(origins, starts + 0.5 * spans, ways) > _LEANING).nonzero()[0]
+    origins, starts, spans, ways = (
+        each.take(pairs, axis=1)[:, None] for each in (origins, starts, spans, ways)
+    )
+    agreement = fields.along(origins, starts + spans * _SAMPLES, ways)
     # Where people overlap their fields add up, which must not favour links between them.
-    agreement = agreement.clip(-1, 1)
-    supported = (agreement > _SUPPORT).mean(axis=1) >= _SUPPORTED_SHARE
-    return np.asarray(agreement.mean(axis=1) * supported)
+    scores = _MEAN.dot(np.minimum(np.maximum(agreement, -1), 1))
+    supported = _MEAN.dot(agreement > _SUPPORT) > _SUPPORTED_SHARE
+    kept = (supported & (scores > _LINK_THRESHOLD)).nonzero()[0]
+    return pairs.take(kept), scores.take(kept)
+
+
+def _groups(joints: list[int], starts: list[int], ends: list[int]) -> np.ndarray:
+    """Follow links in order, unless one would give a group a joint twice. Label by first peak."""
+    leaders = list(range(len(joints)))
+    held = [1 << joint for joint in joints]
+    for first, second in zip(starts, ends):
+        while leaders[first] != first:
+            first = leaders[first]
+        while leaders[second] != second:
+            second = leaders[second]
+        if not held[first] & held[second]:
+            if second < first:
+                first, second = second, first
+            leaders[second] = first
+            held[first] |= held[second]
+    for peak, leader in enumerate(leaders):
+        leaders[peak] = leaders[leader]
+    return np.array(leaders, np.intp)
 
 
 class AffinityParser:
@@ -77,42 +84,57 @@ class AffinityParser:
         from scipy.optimize import linear_sum_assignment
 
         self._assign: Any = linear_sum_assignment
-        self._joints, self._limbs = joints, np.array(limbs, np.intp).reshape(-1, 2)
+        self._joints = joints
+        starts, ends = np.array(limbs, np.intp).reshape(-1, 2).T
+        self._starts, self._bounds = starts[:, None].copy(), np.array([starts, ends, ends + 1])
 
-    def people(self, peaks: Peaks, fields: Sequence[np.ndarray]) -> np.ndarray:
-        """Return a row per person, of each joint's peak or -1. ``fields`` are x's and y's maps.
+    def people(self, peaks: Peaks, fields: Fields) -> np.ndarray:
+        """Return a row per person, of each joint's peak or -1. There must be a peak.
 
         The strongest links join first, and none may give a person a joint twice.
         """
-        owners = [{joint: peak} for peak, joint in enumerate(peaks.joints.tolist())]
-        for _, start, end in sorted(self._links(peaks, fields), reverse=True):
-            first, second = owners[start], owners[end]
-            if first.keys().isdisjoint(second):
-                first.update(second)
-                for peak in second.values():
-                    owners[peak] = first
-        groups = list({id(group): group for group in owners}.values())
-        table = np.full((len(groups), self._joints), -1, np.intp)
-        for row, group in zip(table, groups):
-            row[list(group)] = list(group.values())
+        starts, ends = self._links(peaks, fields)
+        leaders = _groups(peaks.joints.tolist(), starts.tolist(), ends.tolist())
+        numbers = np.arange(len(leaders))
+        firsts = (leaders == numbers).nonzero()[0]
+        table = np.full((len(firsts), self._joints), -1, np.intp)
+        table[firsts.searchsorted(leaders), peaks.joints] = numbers
         return table
 
-    def _links(self, peaks: Peaks, fields: Sequence[np.ndarray]) -> list[tuple[float, int, int]]:
-        """Pair the peaks of each limb so that the sum of the scores is greatest."""
-        bounds = np.searchsorted(peaks.joints, np.arange(self._joints + 1))
-        firsts, counts = bounds[self._limbs], np.diff(bounds)[self._limbs]
-        sizes = counts.prod(axis=1)
-        offsets = np.cumsum(sizes) - sizes
-        limbs = np.repeat(np.arange(len(sizes)), sizes)
-        rows, columns = np.divmod(np.arange(len(limbs)) - offsets[limbs], counts[limbs, 1])
-        starts, ends = firsts[limbs, 0] + rows, firsts[limbs, 1] + columns
-        scores = _link_scores(fields, limbs, peaks.points[starts], peaks.points[ends])
-        scores[scores <= _LINK_THRESHOLD] = 0
-        chosen = [np.empty(0, np.intp)]
-        for offset, size, width in zip(offsets.tolist(), sizes.tolist(), counts[:, 1].tolist()):
-            if size:
-                rows, columns = self._assign(-scores[offset : offset + size].reshape(-1, width))
-                chosen.append(offset + rows * width + columns)
-        pairs = np.concatenate(chosen)
-        pairs = pairs[scores[pairs] > 0]
-        return list(zip(scores[pairs].tolist(), starts[pairs].tolist(), ends[pairs].tolist()))
+    def _links(self, peaks: Peaks, fields: Fields) -> tuple[np.ndarray, np.ndarray]:
+        """Return the peaks at which the chosen links start and end, strongest first."""
+        bounds = peaks.joints.searchsorted(self._bounds)
+        # Each limb with each peak that it could start from, and those with each it could end at.
+        limbs, starts = (self._starts == peaks.joints).nonzero()
+        counts = (bounds[2] - bounds[1]).take(limbs)
+        ends = (bounds[2].take(limbs) - counts.cumsum()).repeat(counts)
+        ends += np.arange(len(ends))
+        limbs, starts, points = limbs.repeat(counts), starts.repeat(counts), peaks.points.T.copy()
+        pairs, scores = _candidates(
+            fields, limbs, points.take(starts, axis=1), points.take(ends, axis=1)
+        )
+        limbs, starts, ends = limbs.take(pairs), starts.take(pairs), ends.take(pairs)
+        rows, columns = starts - bounds[0].take(limbs), ends - bounds[1].take(limbs)
+        chosen = self._pairing(limbs, rows, columns, scores) if len(pairs) else pairs
+        starts, ends = starts.take(chosen), ends.take(chosen)
+        order = np.lexsort((ends, starts, scores.take(chosen)))[::-1]
+        return starts.take(order), ends.take(order)
+
+    def _pairing(
+        self, limbs: np.ndarray, rows: np.ndarray, columns: np.ndarray, scores: np.ndarray
+    ) -> np.ndarray:
+        """Choose each limb's candidates of the greatest sum that share no row and no column."""
+        side = int(np.maximum(rows, columns).max()) + 1
+        firsts = limbs * side
+        rows, columns_of_all = firsts + rows, firsts + columns
+        costs = np.zeros((len(self._starts), side, side))
+        costs.put(rows * side + columns, -scores)
+        choices = costs.argmin(axis=2)
+        chosen = (choices.take(rows) == columns).nonzero()[0]
+        # Where no two rows want the same column, nothing beats giving each its best.
+        contested = (np.bincount(columns_of_all.take(chosen)) > 1).nonzero()[0]
+        if not len(contested):
+            return np.asarray(chosen)
+        for limb in set((contested // side).tolist()):
+            choices[limb] = self._assign(costs[limb])[1]
+        return np.flatnonzero(choices.take(rows) == columns)

@@ -9,9 +9,10 @@ import numpy as np
 from dla_perception.base.errors import InputError
 from dla_perception.images.tensors import IMAGENET, UNIT, Preprocessing
 from dla_perception.tasks import coco
-from dla_perception.tasks.affinity import PEAK_THRESHOLD, AffinityParser, find_peaks
+from dla_perception.tasks.affinity import AffinityParser, Fields
 from dla_perception.tasks.maps import Maps, output_maps
-from dla_perception.tasks.poses import boxed, placed_pose, pose_labels
+from dla_perception.tasks.peaks import PEAK_THRESHOLD, maxima, strongest
+from dla_perception.tasks.poses import all_boxed, placed_joints, pose_labels
 from dla_perception.tasks.results import Detection, Skeleton
 from dla_perception.tasks.task import Network, OneNetwork, Outputs, Tuning, View, misfit
 
@@ -42,6 +43,13 @@ class _Channels(NamedTuple):
     def read(self, outputs: Outputs) -> np.ndarray:
         return self.maps.read(outputs)[self.channels]
 
+    def as_fields(self, x_channel: int) -> tuple[np.ndarray, int, int]:
+        """Return ``Fields``' origins, step and width. ``x_channel`` is x's of a limb's two."""
+        _, count, (width, height), channels_last = self.maps
+        origins = np.arange(count)[self.channels] * (1 if channels_last else width * height)
+        step = count if channels_last else 1
+        return np.array([origins[x_channel::2], origins[1 - x_channel :: 2]]), step, width
+
 
 class AffinityPose(OneNetwork):
     """What the two families share, which is all but the order of their channels."""
@@ -68,6 +76,8 @@ class AffinityPose(OneNetwork):
                 f"{misfit(network, self._title, expected)} Give any other skeleton in a model card."
             )
         self._heat, self._fields = found
+        self._field_layout = self._fields.as_fields(self._x_channel)
+        self._cell_size = np.divide(network.input.size, self._heat.maps.grid)
         self._parser = AffinityParser(joints, self._skeleton.limbs)
         self.labels = pose_labels(labels or network.hints.labels)
 
@@ -91,27 +101,26 @@ class AffinityPose(OneNetwork):
     def decode(self, view: View, outputs: Outputs) -> list[Detection]:
         warp, picture, tuning = view
         heat = self._heat.read(outputs)[: len(self._skeleton.joints)]
-        fields, x = self._fields.read(outputs), self._x_channel
-        peaks = find_peaks(heat, most=2 * tuning.max_people + 10)
+        peaks = strongest(maxima(heat), most=2 * tuning.max_people + 10)
         if not len(peaks.joints):
             return []
-        table = self._parser.people(peaks, (fields[x::2], fields[1 - x :: 2]))
-        cell_size = np.divide(self._network.input.size, self._heat.maps.grid)
-        points = warp.to_picture(peaks.points * cell_size)
-        confidences = np.where(table >= 0, np.minimum(peaks.scores, 1)[table], 0)
-        scores = confidences.sum(axis=1) / ((table >= 0).sum(axis=1) + _HALF_SCORE_JOINTS)
-        people = []
-        for index in np.argsort(-scores, kind="stable")[: tuning.max_people]:
-            if scores[index] > tuning.score_threshold:
-                row = table[index]
-                joints = np.where(
-                    row[:, None] >= 0, points[row], points[row[row >= 0]].mean(axis=0)
-                )
-                pose = placed_pose(
-                    self._skeleton, joints, confidences[index], PEAK_THRESHOLD, picture
-                )
-                people.append(boxed(self.labels[0], float(scores[index]), pose, picture))
-        return list(filter(None, people))
+        fields = Fields(outputs[self._fields.maps.name].ravel(), *self._field_layout)
+        table = self._parser.people(peaks, fields)
+        # Rows of x, y, confidence and 1, and last a row of zeros for the joints that are missing.
+        rows = np.zeros((len(peaks.joints) + 1, 4))
+        rows[:-1, :2] = warp.to_picture(peaks.points * self._cell_size)
+        rows[:-1, 2], rows[:-1, 3] = np.minimum(peaks.scores, 1), 1
+        joints = rows.take(table, axis=0)
+        sums = joints.sum(axis=1)
+        scores = sums[:, 2] / (sums[:, 3] + _HALF_SCORE_JOINTS)
+        best = (-scores).argsort(kind="stable")[: tuning.max_people]
+        best = best[scores.take(best) > tuning.score_threshold]
+        joints, sums = joints.take(best, axis=0), sums.take(best, axis=0)[:, None]
+        points = np.where(joints[..., 3:], joints[..., :2], sums[..., :2] / sums[..., 3:])
+        placed = placed_joints(points, joints[..., 2], PEAK_THRESHOLD, picture)
+        return all_boxed(
+            self.labels[0], scores.take(best).tolist(), self._skeleton, placed, picture
+        )
 
 
 class TrtPose(AffinityPose):

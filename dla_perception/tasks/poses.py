@@ -7,7 +7,7 @@ import numpy as np
 from dla_perception.base.errors import InputError
 from dla_perception.images.geometry import Size
 from dla_perception.tasks import coco
-from dla_perception.tasks.boxes import class_labels, clipped
+from dla_perception.tasks.boxes import class_labels
 from dla_perception.tasks.results import Detection, Pose, Skeleton
 
 _BOX_MARGIN = 0.06  # Joints lie inside the body. A share of the longer side.
@@ -31,20 +31,39 @@ def pose_labels(given: tuple[str, ...] | None, count: int = 1) -> tuple[str, ...
     return class_labels(given or (("person",) if count == 1 else None), count)
 
 
+def placed_joints(
+    points: np.ndarray, scores: np.ndarray, floor: float, picture: Size
+) -> np.ndarray:
+    """Return rows of x, y and score, which is 0 for joints that are weak or outside the picture."""
+    inside = (points >= 0) & (points <= picture)
+    seen = (scores >= floor) & inside[..., 0] & inside[..., 1]
+    return np.concatenate([points, np.where(seen, np.minimum(scores, 1), 0)[..., None]], axis=-1)
+
+
 def placed_pose(
     skeleton: Skeleton, points: np.ndarray, scores: np.ndarray, floor: float, picture: Size
 ) -> Pose:
     """Make a pose in which joints that are weak or outside the picture count as not found."""
-    seen = (scores >= floor) & ((points >= 0) & (points <= picture)).all(axis=1)
-    return Pose(skeleton, np.column_stack([points, np.where(seen, np.minimum(scores, 1), 0)]))
+    return Pose(skeleton, placed_joints(points, scores, floor, picture))
+
+
+def all_boxed(
+    label: str, scores: list[float], skeleton: Skeleton, joints: np.ndarray, picture: Size
+) -> list[Detection]:
+    """Put a box around the found joints of each of (people, joints, 3) that has any."""
+    seen = np.where(joints[..., 2:] > 0, joints[..., :2], np.nan)
+    lows, highs = np.fmin.reduce(seen, axis=1).tolist(), np.fmax.reduce(seen, axis=1).tolist()
+    width, height = map(float, picture)
+    people = []
+    for score, points, (x1, y1), (x2, y2) in zip(scores, joints, lows, highs):
+        if x1 <= x2:
+            margin = max(1.0, _BOX_MARGIN * (x2 - x1), _BOX_MARGIN * (y2 - y1))
+            start = max(x1 - margin, 0.0), max(y1 - margin, 0.0)
+            end = min(x2 + margin, width), min(y2 + margin, height)
+            people.append(Detection(label, score, start + end, Pose(skeleton, points)))
+    return people
 
 
 def boxed(label: str, score: float, pose: Pose, picture: Size) -> Detection | None:
     """Put a box around the joints that were found, if any were."""
-    seen = pose.points[pose.points[:, 2] > 0, :2]
-    if not len(seen):
-        return None
-    margin = max(1.0, _BOX_MARGIN * np.ptp(seen, axis=0).max())
-    box = np.concatenate([seen.min(axis=0) - margin, seen.max(axis=0) + margin])
-    x1, y1, x2, y2 = clipped(box, picture).tolist()
-    return Detection(label, score, (x1, y1, x2, y2), pose)
+    return next(iter(all_boxed(label, [score], pose.skeleton, pose.points[None], picture)), None)

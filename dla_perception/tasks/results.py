@@ -68,15 +68,14 @@ class Detection(NamedTuple):
 
 def finite_only(detections: Iterable[Detection]) -> list[Detection]:
     """Leave out the objects, and the joints, that have a value which is not a finite number."""
-    kept = []
-    for each in detections:
-        if not math.isfinite(each.score + sum(each.box)):
-            continue
-        if each.pose and not np.isfinite(each.pose.points).all():
-            sound = np.isfinite(each.pose.points).all(axis=1, keepdims=True)
-            points = np.where(sound, each.pose.points, 0)
-            each = each._replace(pose=Pose(each.pose.skeleton, points))
-        kept.append(each)
+    kept = [each for each in detections if math.isfinite(each.score + sum(each.box))]
+    poses = [each.pose.points for each in kept if each.pose]
+    if poses and not np.isfinite(np.concatenate(poses)).all():
+        for index, each in enumerate(kept):
+            if each.pose:
+                sound = np.isfinite(each.pose.points).all(axis=1, keepdims=True)
+                points = np.where(sound, each.pose.points, 0)
+                kept[index] = each._replace(pose=Pose(each.pose.skeleton, points))
     return kept
 
 

@@ -8,11 +8,13 @@ import pytest
 from dla_perception.base.errors import InputError
 from dla_perception.evaluation.coco import _record, _score, read_dataset
 from dla_perception.models.skeletons import read_skeleton
-from dla_perception.tasks.affinity import AffinityParser, Peaks, find_peaks
+from dla_perception.tasks.affinity import AffinityParser, Fields
 from dla_perception.tasks.affinity_pose import TrtPose
+from dla_perception.tasks.peaks import Peaks, maxima, strongest
 from dla_perception.tasks.results import Skeleton
 from test.support.decoding import decode
-from test.support.pose_maps import labelled_people, render
+from test.support.plain_pose import plain_people, same_people
+from test.support.pose_maps import SKELETON, crowd, labelled_people, noisy, render
 
 ARM = Skeleton(("shoulder", "elbow", "wrist"), ((0, 1), (1, 2)))
 # They cross, and one ends in a corner cell.
@@ -52,7 +54,23 @@ def test_openpose_has_a_background_map_and_x_first():
 def test_a_plateau_is_one_peak():
     heat = np.zeros((1, 8, 8), np.float32)
     heat[0, 3:5, 2:4] = 0.5
-    assert find_peaks(heat, 10).points.tolist() == [pytest.approx([3, 4], abs=0.01)]
+    assert maxima(heat).tolist() == [pytest.approx([0, 3, 4, 0.5], abs=0.01)]
+
+
+def test_maxima_come_in_scan_order_and_each_joint_keeps_its_strongest():
+    heat = np.zeros((2, 1, 7), np.float32)
+    heat[0, 0, ::2], heat[1, 0, 3] = (0.25, 0.75, np.inf, 0.5), 1
+    found = maxima(heat)
+    assert found.dtype == np.float32
+    assert found[:, [0, 2, 3]].tolist() == [
+        [0, 0.5, 0.25],
+        [0, 0.5, 0.75],
+        [0, 0.5, 0.5],
+        [1, 0.5, 1],
+    ]
+    peaks = strongest(found, 2)
+    assert peaks.joints.tolist() == [0, 0, 1] and peaks.scores.tolist() == [0.75, 0.5, 1]
+    assert peaks.points[:, 0].astype(int).tolist() == [2, 6, 3]
 
 
 def test_the_assignment_is_optimal_where_a_greedy_one_is_not():
@@ -60,8 +78,30 @@ def test_the_assignment_is_optimal_where_a_greedy_one_is_not():
     across = np.full((1, 21, 41), 0.8, np.float32)
     across[0, 0, 1:40], across[0, 20, 1:40] = 1, 0  # The top is the best link; the bottom is none.
     peaks = Peaks(np.array([0, 0, 1, 1]), points, np.ones(4))
-    table = AffinityParser(2, [(0, 1)]).people(peaks, (across, 0 * across))
+    fields = Fields(np.ravel([across, 0 * across]), np.array([[0], [across.size]]), 1, 41)
+    table = AffinityParser(2, [(0, 1)]).people(peaks, fields)
     assert sorted(table.tolist()) == [[0, 3], [1, 2]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_noisy_crowd_is_read_as_plain_loops_read_it(seed):
+    rng = np.random.default_rng(seed)
+    heat, fields = render(crowd(8, (40, 32), 14, rng), SKELETON.limbs, (40, 32))
+    outputs = {"cmap": noisy(heat, 0.04, rng), "paf": noisy(fields, 0.1, rng)}
+    people = decode("trt-pose", outputs, (160, 128), tuning={"max_people": 20})
+    assert len(people) >= 8
+    assert same_people(people, plain_people(outputs, SKELETON.limbs, (8, 8), (320, 256), 20, 0.2))
+
+
+def test_peaks_that_no_limb_joins_are_people_of_one_joint():
+    for heat in (HEAT, HEAT * np.float32([1, 0, 0])[:, None, None]):
+        people = decode(
+            "trt-pose",
+            {"cmap": heat, "paf": 0 * FIELDS},
+            tuning={"score_threshold": 0.1},
+            skeleton=ARM,
+        )
+        assert [len(each.pose.found()) for each in people] == [1] * 2 * heat.any(axis=(2, 3)).sum()
 
 
 def test_noise_and_nonsense_give_bounded_finite_results():
