@@ -23,6 +23,7 @@ _NOSES = ((6.3, 9.4), (17.2, 13.7), (28.4, 7.2), (39.3, 15.3), (49.7, 10.6))
 # How much of an untrained network's output is added to a made-up one. It must do all its work.
 _TRACE = np.array(1 / 128, np.float32)
 _ROWS = 300
+FIRST_LAYERS = 120  # Of the slow detector, before its time is known.
 
 
 def _integers(*values: int) -> np.ndarray:
