@@ -22,25 +22,29 @@ def check_size(name: str, width: int, height: int) -> None:
         )
 
 
+def _name(message: Any) -> str:
+    return f"The {message.width}x{message.height} {message.encoding} image"
+
+
 def plane(message: Any, shape: tuple[int, int, int], step: int, start: int = 0) -> np.ndarray:
     """View a message's data as rows, columns and bytes per pixel, skipping each row's padding."""
     data = np.frombuffer(message.data, np.uint8)
     rows, columns, pixel_bytes = shape
-    what = f"The {message.width}x{message.height} {message.encoding} image"
     if step < columns * pixel_bytes:
         raise InputError(
-            f"{what} has step {step}, but a row needs {columns * pixel_bytes} bytes. "
+            f"{_name(message)} has step {step}, but a row needs {columns * pixel_bytes} bytes. "
             "Correct the publisher's step or encoding."
         )
     needed = start + step * (rows - 1) + columns * pixel_bytes
     if data.size < needed:
         chroma = " Its height must not count the rows of chroma." if start else ""
         raise InputError(
-            f"{what} is truncated: it holds {data.size} bytes, but needs {needed}. "
+            f"{_name(message)} is truncated: it holds {data.size} bytes, but needs {needed}. "
             f"Correct the publisher's size or encoding.{chroma}"
         )
-    strides = (step, pixel_bytes, 1)
-    return np.lib.stride_tricks.as_strided(data[start:], shape, strides, writeable=False)
+    view = np.ndarray(shape, np.uint8, data, start, (step, pixel_bytes, 1))
+    view.flags.writeable = False
+    return view
 
 
 def packed(message: Any, channels: int, kind: str = "u1") -> np.ndarray:

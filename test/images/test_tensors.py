@@ -1,10 +1,12 @@
+import itertools
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
 
-from dla_perception.images.frame import Picture
-from dla_perception.images.geometry import FITS, fit_picture, turned_square
+from dla_perception.images.frame import CHANNELS, Picture
+from dla_perception.images.geometry import FITS, Warp, fit_picture, turned_square
 from dla_perception.images.tensors import CpuPreprocessor, InputSpec, Preprocessing
 
 
@@ -61,3 +63,34 @@ def test_colour_normalisation_layout_and_fill(order, pixel, dtype):
     assert (nhwc[0, :2] == (10, 5, 1)).all() and (nhwc[0, 2:] == (20, 12.5, 6)).all()
     nchw = tensor_of(picture, InputSpec("x", (4, 4), "nchw", dtype, recipe), warp)
     assert (nchw == nhwc.transpose(0, 3, 1, 2)).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8", "int32"])
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_every_order_reaches_every_tensor_without_a_new_buffer(layout, dtype):
+    random = np.random.default_rng(0)
+    scales = [((0.0,) * 4, (1.0,) * 4), ((1.0, 2.0, 3.0, 4.0), (5.0, 6.0, 7.0, 8.0))]
+    cases = CHANNELS, (1, 3, 4), ("rgb", "bgr"), scales[: 1 + dtype.startswith("float")]
+    for order, count, colour, (mean, std) in itertools.product(*cases):
+        picture = Picture(random.integers(0, 256, (200, 201, CHANNELS[order]), np.uint8), order)
+        recipe = Preprocessing(colour, mean[:count], std[:count], fill=114)
+        spec = InputSpec("x", (210, 205), layout, dtype, recipe, count)
+        opaque = np.dstack([picture.pixels, np.full((200, 201), 255, np.uint8)])
+        shown = opaque[:, :, [*picture.channels_for(colour), picture.alpha_channel][:count]]
+        levels = np.full((205, 210, count), 114, np.float32)
+        levels[2:202, 3:204] = np.atleast_3d(picture.to_grey()) if count == 1 else shown
+        expected = ((levels - np.float32(recipe.mean)) / np.float32(recipe.std)).astype(dtype)
+        preprocessor, warp = (
+            CpuPreprocessor(spec),
+            Warp((1, 0, -3, 0, 1, -2), (3, 2, 201, 200), True),
+        )
+        preprocessor.fill(np.empty(spec.shape, dtype), picture, warp)
+        tensor = np.full(spec.shape, 7, dtype)
+        tracemalloc.start()
+        preprocessor.fill(tensor, picture, warp)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert np.array_equal(
+            tensor[0].transpose(1, 2, 0) if layout == "nchw" else tensor[0], expected
+        )
+        assert peak < 200 * 201 / 2
