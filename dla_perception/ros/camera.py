@@ -12,15 +12,12 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 
 from dla_perception.ros.environment import PROFILE_VARIABLE, dds_profile
+from dla_perception.ros.receiver import Receiver
 
-try:
-    from rclpy.event_handler import SubscriptionEventCallbacks, UnsupportedEventTypeError
-except ImportError:  # Humble.
-    from rclpy.qos_event import SubscriptionEventCallbacks, UnsupportedEventTypeError
-
-_MATCH_SECONDS = 0.2
+_MATCH_SECONDS, _RARE_MATCH_SECONDS = 0.2, 1.0  # While no frames come, and while they do.
 _SILENT_SECONDS = 3.0
 _LOSS_REPORTS, _LOSS_SHARE = 5, 0.1  # Losing more than this, over so many reports, is a problem.
+_NO_COUNT = 2**31 - 1  # Fast DDS 2.14 reports this too when a frame arrives in part.
 _LOSSLESS_DEPTH = 1000
 _DEPTH_IMAGES = 5  # A newer one does not replace an older, whose colour frame may be in progress.
 _TYPE_NAMES = {"raw": "sensor_msgs/msg/Image", "compressed": "sensor_msgs/msg/CompressedImage"}
@@ -41,7 +38,7 @@ def _remedy() -> str:
 
 
 class Camera:
-    """Hands each message to ``receive``, and does nothing else with it."""
+    """Hands each message to ``receive``, on a thread of its own, and does nothing else with it."""
 
     def __init__(
         self,
@@ -61,9 +58,10 @@ class Camera:
         if transport == "compressed" and not self.topic.endswith("/compressed"):
             self.topic += "/compressed"
         self._heard = time.monotonic()
-        self._delivered = self._lost = 0
+        self._delivered = self._lost = self._delivered_at_match = 0
         self._counts = collections.deque([(0, 0)], _LOSS_REPORTS)  # Of both, at recent reports.
-        self._subscription = self._timer = None
+        self._receiver: Receiver | None = None
+        self._timer: Any = None
         self._reliable = reliability != "best_effort"
         if reliability == "auto":
             steady = Clock(clock_type=ClockType.STEADY_TIME)
@@ -80,42 +78,44 @@ class Camera:
         publishers = self._node.get_publishers_info_by_topic(self.topic)
         offered = {each.qos_profile.reliability for each in publishers}
         reliable = ReliabilityPolicy.BEST_EFFORT not in offered if offered else self._reliable
-        if self._subscription is None or reliable != self._reliable:
+        if self._receiver is None or reliable != self._reliable:
             self._reliable = reliable
             self._subscribe()
-
-    def _subscribe(self) -> None:
-        if self._subscription:
-            self._node.destroy_subscription(self._subscription)
-        try:
-            self._subscription = self._create_subscription(self._on_lost)
-        except UnsupportedEventTypeError:  # Not every middleware counts what it loses.
-            self._subscription = self._create_subscription(None)
-
-    def _create_subscription(self, on_lost: Callable[[Any], None] | None) -> Any:
-        policy = ReliabilityPolicy.RELIABLE if self._reliable else ReliabilityPolicy.BEST_EFFORT
-        raw = self._transport == "raw"
-        return self._node.create_subscription(
-            Image if raw else CompressedImage,
-            self._image if raw else self.topic,
-            self._on_image,
-            QoSProfile(depth=self._depth, reliability=policy),
-            # rclpy's own warning of a mismatch would be untrue a moment later.
-            event_callbacks=SubscriptionEventCallbacks(
-                message_lost=on_lost, use_default_callbacks=False
-            ),
+        flowing, self._delivered_at_match = (
+            self._delivered > self._delivered_at_match,
+            self._delivered,
+        )
+        self._timer.timer_period_ns = int(
+            1e9 * (_RARE_MATCH_SECONDS if flowing else _MATCH_SECONDS)
         )
 
-    def _on_image(self, message: Image | CompressedImage) -> None:
+    def _subscribe(self) -> None:
+        self._unsubscribe()
+        policy = ReliabilityPolicy.RELIABLE if self._reliable else ReliabilityPolicy.BEST_EFFORT
+        kind, topic = (
+            (Image, self._image) if self._transport == "raw" else (CompressedImage, self.topic)
+        )
+        qos = QoSProfile(depth=self._depth, reliability=policy)
+        self._receiver = Receiver(self._node, kind, topic, qos, self._on_image, self._on_lost)
+
+    def _unsubscribe(self) -> None:
+        if self._receiver:
+            self._receiver.destroy()
+        self._receiver = None
+
+    def _on_image(self, message: Any) -> None:
         self._heard = time.monotonic()
         self._delivered += 1
         self._receive(message)
 
     def _on_lost(self, event: Any) -> None:
-        self._lost += event.total_count_change
+        if 0 < event.total_count_change < _NO_COUNT:
+            self._lost += event.total_count_change
 
     def reception(self) -> Reception:
         """Report on the time since the last few calls."""
+        if self._receiver:
+            self._receiver.check()
         delivered, lost = self._delivered - self._counts[0][0], self._lost - self._counts[0][1]
         self._counts.append((self._delivered, self._lost))
         problem = self._silence()
@@ -156,4 +156,4 @@ class Camera:
         """Unsubscribe."""
         if self._timer:
             self._node.destroy_timer(self._timer)
-        self._node.destroy_subscription(self._subscription)
+        self._unsubscribe()

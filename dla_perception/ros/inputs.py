@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any, Mapping, NamedTuple, Sequence
 
 from dla_perception.ros.camera import Camera, Reception
@@ -25,8 +26,15 @@ class Inputs:
         self._endpoints = feed.endpoints
         self._spatial = [each.spatial for each in feed.endpoints if each.spatial]
         lossless = any(each.lossless for each in feed.endpoints)
+        self._depth: DepthCamera | None = None
+        self._complete = threading.Event()  # A frame may come before the depth camera is made.
         self._colour = Camera(node, feed.image, feed.options, lossless, self._on_image)
-        self._depth = None
+        try:
+            self._add_depth(node, feed, lossless)
+        finally:
+            self._complete.set()
+
+    def _add_depth(self, node: Any, feed: Feed, lossless: bool) -> None:
         if self._spatial:
             self._depth = DepthCamera(node, self._colour.topic, feed.options, lossless, self._flush)
         for each in self._spatial:
@@ -34,6 +42,7 @@ class Inputs:
 
     def _on_image(self, message: Any) -> None:
         """Give each pipeline the same frame, so that it is decoded once."""
+        self._complete.wait()
         frame = to_frame(message)
         if self._depth:
             self._depth.pairing.add_frame(frame)

@@ -68,6 +68,10 @@ class HostNode(LifecycleNode):
 
     on_shutdown = on_error = on_cleanup
 
+    def destroy_node(self) -> None:
+        self._unsubscribe()  # The cameras' threads use what is about to go.
+        super().destroy_node()
+
     def _attempt(self, step: Callable[[], None]) -> Any:
         """rclpy would swallow an exception in a transition without a word."""
         try:

@@ -8,7 +8,8 @@ from sensor_msgs.msg import Image
 from vision_msgs import msg as vision
 
 from dla_perception.execution.jobs import Result
-from dla_perception.ros.messages import to_detections, to_image
+from dla_perception.ros.messages import to_image
+from dla_perception.ros.serialized import serialize_detections
 from dla_perception.tasks.drawing import draw
 from dla_perception.tasks.results import label_image
 
@@ -19,7 +20,7 @@ _DEPTH, _LOSSLESS_DEPTH = 10, 1000
 
 
 def _detections(result: Result) -> Any:
-    return to_detections(result.frame.header, result.detections, with_joints=True)
+    return serialize_detections(result.frame.header, result.detections, with_joints=True)
 
 
 def _classification(result: Result) -> Any:
@@ -64,7 +65,7 @@ class Outputs:
         frame, detections = result
         self._results.publish(self._message(result))
         if self._people:
-            self._people.publish(to_detections(frame.header, detections, with_joints=False))
+            self._people.publish(serialize_detections(frame.header, detections, with_joints=False))
         if self.spatial:
             self.spatial.publish(result)
         if self._overlay.get_subscription_count():

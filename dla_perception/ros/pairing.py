@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import threading
 import weakref
 from dataclasses import dataclass
 from typing import Any
@@ -29,9 +30,10 @@ class Slot:
 
 
 class Pairing:
-    """Keeps a few depth images, and one for each frame that is still in use. For one thread."""
+    """Keeps a few depth images, and one for each frame that is still in use."""
 
     def __init__(self, recent: int) -> None:
+        self._lock = threading.Lock()  # Colour and depth come on a thread each.
         self._depths: collections.deque[tuple[int, Any]] = collections.deque([], recent)
         self._periods: collections.deque[int] = collections.deque([], 8)
         self._open: weakref.WeakSet[Slot] = weakref.WeakSet()
@@ -39,22 +41,24 @@ class Pairing:
 
     def add_frame(self, frame: Frame) -> None:
         """Make the slot of a frame that has just arrived."""
-        slot = self._slots[frame] = Slot(frame.stamp_ns)
-        tolerance = self._tolerance()
-        for stamp_ns, depth in self._depths:
-            slot.offer(stamp_ns, depth, tolerance)
-        self._open.add(slot)
+        with self._lock:
+            slot = self._slots[frame] = Slot(frame.stamp_ns)
+            tolerance = self._tolerance()
+            for stamp_ns, depth in self._depths:
+                slot.offer(stamp_ns, depth, tolerance)
+            self._open.add(slot)
 
     def add_depth(self, stamp_ns: int, depth: Any) -> None:
         """Offer a depth image to the frames that may still want one."""
-        if self._depths and stamp_ns > self._depths[-1][0]:
-            self._periods.append(stamp_ns - self._depths[-1][0])
-        self._depths.append((stamp_ns, depth))
-        tolerance = self._tolerance()
-        for slot in list(self._open):
-            slot.offer(stamp_ns, depth, tolerance)
-            if slot.depth is not None and stamp_ns >= slot.stamp_ns:
-                self._open.discard(slot)
+        with self._lock:
+            if self._depths and stamp_ns > self._depths[-1][0]:
+                self._periods.append(stamp_ns - self._depths[-1][0])
+            self._depths.append((stamp_ns, depth))
+            tolerance = self._tolerance()
+            for slot in list(self._open):
+                slot.offer(stamp_ns, depth, tolerance)
+                if slot.depth is not None and stamp_ns >= slot.stamp_ns:
+                    self._open.discard(slot)
 
     def slot_of(self, frame: Frame) -> Slot | None:
         """Return the slot of a frame that was added. Any thread may ask."""

@@ -135,9 +135,10 @@ class NodeParameters:
         return SetParametersResult(successful=True)
 
     def catch_up(self) -> None:
-        """Apply a change that has been accepted. The executor would serve a new frame first."""
-        if self._unapplied:
-            self._on_stored()
+        """Apply a change that has been accepted. A new frame may be ahead of the executor."""
+        if self._unapplied:  # The node may not have stored it yet, so this stays set.
+            with self._changing:
+                self._apply_changes()
 
     def _on_stored(self) -> None:
         with self._changing:

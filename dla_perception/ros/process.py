@@ -7,6 +7,7 @@ import sys
 import threading
 from typing import Any, Callable, Sequence
 
+import cv2
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.logging import get_logger
@@ -20,6 +21,7 @@ from dla_perception.ros.perception import PerceptionNode
 
 # A thread back from an inference waits this long for one that runs Python; 5 ms by default.
 _SWITCH_SECONDS = 0.0005
+_STOP_SECONDS = 0.25  # Python runs a signal's handler only once the executor's wait has ended.
 
 
 def _spin(host: HostNode, stopped: Callable[[], bool]) -> None:
@@ -29,11 +31,11 @@ def _spin(host: HostNode, stopped: Callable[[], bool]) -> None:
             for each in nodes:
                 executor.add_node(each)
             while nodes and not (stopped() or host.failure):
-                executor.spin_once(timeout_sec=0.1)
+                executor.spin_once(timeout_sec=_STOP_SECONDS)
         except Exception as error:
             host.failure = error
 
-    # An executor's cost per message grows with its services, so these stay off the cameras'.
+    # An executor's cost per callback grows with its services, so the pipelines' have their own.
     helper = threading.Thread(target=spin, args=(host.helpers,), name="parameters", daemon=True)
     helper.start()
     spin([host])
@@ -49,6 +51,8 @@ def run_node(kind: str, stopped: Callable[[], bool]) -> int:
         log.error(f"{error}. Correct the arguments or the parameter file.")
         return 2
     sys.setswitchinterval(_SWITCH_SECONDS)
+    if "OPENCV_FOR_THREADS_NUM" not in os.environ:
+        cv2.setNumThreads(1)  # Frames already run side by side, and its pool spins between calls.
     manager, nodes, status = Manager(), [], 0
     try:
         host = PerceptionNode(manager) if kind == "perception" else ModelNode(kind, manager)

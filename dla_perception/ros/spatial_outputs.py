@@ -47,7 +47,7 @@ class SpatialOutputs:
         self._node, self._queue = node, queue
         self._results = node.create_lifecycle_publisher(Detection3DArray, f"{topic}_3d", queue)
         self._markers = node.create_lifecycle_publisher(MarkerArray, f"{topic}/markers", queue)
-        self._lock = threading.Lock()  # Results come from workers, and depth from the executor.
+        self._lock = threading.Lock()  # Results come from workers, and depth from its own thread.
         self._waiting: collections.deque[_Waiting] = collections.deque()
         self._unpaired = 0
         self._problem = ("", 0.0)

@@ -12,14 +12,15 @@ from test.support.ros import need_ros
 need_ros()
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.serialization import deserialize_message
 from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
-from vision_msgs.msg import Detection3DArray
+from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from dla_perception.api import Joint, Person, read_poses
-from dla_perception.ros.messages import to_detections
+from dla_perception.ros.serialized import serialize_detections
 from dla_perception.ros.spatial_messages import to_detections_3d, to_markers
 from dla_perception.tasks.locating import Located
 from dla_perception.tasks.results import Detection, Pose, Skeleton
@@ -38,7 +39,8 @@ LOCATED = Located(PERSON, (0.0, 0.0, 2.0), (0.5, 1.8, 0.25), JOINTS)
 
 def test_poses_read_back_into_named_joints():
     flat = {"elbow": Joint(1, 2, 0, 0.5), "wrist": Joint(3, 4, 0, 0.7)}
-    assert read_poses(to_detections(Header(), [PERSON], True)) == [Person("7", "person", 0.9, flat)]
+    message = deserialize_message(serialize_detections(Header(), [PERSON], True), Detection2DArray)
+    assert read_poses(message) == [Person("7", "person", 0.9, flat)]
     (person,) = read_poses(to_detections_3d(Header(), [LOCATED]))
     assert person == Person("7", "person", 0.9, {k: Joint(*row) for k, row in JOINTS.items()})
 
