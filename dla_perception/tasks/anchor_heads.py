@@ -8,7 +8,7 @@ import numpy as np
 
 from dla_perception.base.errors import InputError
 from dla_perception.tasks.boxes import MAX_LOG_SIZE, corners
-from dla_perception.tasks.heads import Level, cut_off, holds_logits, probabilities, raw_levels
+from dla_perception.tasks.heads import Level, holds_logits, passing, probabilities, raw_levels
 from dla_perception.tasks.hints import EVERY_STRIDE, Hints
 from dla_perception.tasks.task import Network, Outputs
 
@@ -94,11 +94,13 @@ class AnchorHeads:
         values = output.reshape(len(head.anchors), -1, *output.shape[2:])
         objectness = values[:, 4].astype(np.float32, copy=False)
         logits = not self._new_coords or holds_logits(objectness)
-        anchors, rows, columns = (objectness > cut_off(threshold, logits)).nonzero()
+        anchors, rows, columns = passing(objectness, threshold, logits)
+        if not len(rows):
+            return np.empty((0, 4)), np.empty((0, self.classes), np.float32)
         raw = values[anchors, :, rows, columns].astype(np.float32, copy=False)
         squashed = probabilities(raw, logits)
         offsets = (squashed[:, :2] - 0.5) * head.scale_x_y + 0.5
-        centres = (np.stack([columns, rows], axis=1) + offsets) * head.cell_size
+        centres = (np.array([columns, rows]).T + offsets) * head.cell_size
         if self._new_coords:
             growth = (2 * squashed[:, 2:4]) ** 2
         else:

@@ -66,6 +66,24 @@ def cut_off(threshold: float, logits: bool) -> float:
     return math.log(threshold / (1 - threshold))
 
 
+def passing(scores: np.ndarray, threshold: float, logits: bool) -> tuple[np.ndarray, ...]:
+    """Return the indices of the raw scores that pass. A search by several axes is far slower."""
+    places = (scores > cut_off(threshold, logits)).ravel().nonzero()[0]
+    return np.unravel_index(places, scores.shape)
+
+
+def best_scores(classes: np.ndarray) -> np.ndarray:
+    """Return the greatest of each cell's channels, in single precision."""
+    if classes.dtype == np.float16:
+        # NumPy is slow at these. As integers they keep their order, which turns round below zero.
+        bits = classes.view(np.int16)
+        top = bits.max(axis=0)
+        best = np.where(top >= 0, top, bits.min(axis=0)).view(np.float16).astype(np.float32)
+        if not np.isnan(best).any():
+            return np.asarray(best)
+    return np.asarray(np.fmax.reduce(classes), np.float32)
+
+
 def probabilities(scores: np.ndarray, logits: bool) -> np.ndarray:
     """Return raw scores as probabilities."""
     return sigmoid(scores) if logits else scores
