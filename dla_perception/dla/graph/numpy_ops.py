@@ -124,6 +124,12 @@ def can_evaluate(node: Node) -> bool:
     return op in (*MOVES, "Cast") or np.dtype(node.inputs[0].dtype).kind == "f"
 
 
+def is_smooth(node: Node) -> bool:
+    """Tell whether a node that ``evaluate`` takes is free of corners and steps."""
+    cornered = node.op in ("Max", "Min", "Relu", "Clip", "ReduceMax")
+    return not cornered and all(np.dtype(each.dtype).kind == "f" for each in node.outputs)
+
+
 def evaluate(node: Node, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Return the node's outputs, which may be views of its inputs."""
     found = _OPERATORS[node.op](node, *inputs)

@@ -1,0 +1,92 @@
+"""Decoding a DLA engine's outputs, by its tail and from its heads: python -m benchmarks.cut_heads
+
+Each model is cut as a node cuts it for an Orin. ONNX Runtime gives the heads of COCO's photographs.
+The ways take turns, and must find the same. Each goes through all the frames, so that the heads are
+no more in the CPU's cache than a device's would be. Models may be named as arguments.
+"""
+
+from __future__ import annotations
+
+import statistics
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any, Callable
+
+import numpy as np
+
+from dla_perception.base.progress import Progress
+from dla_perception.calibration.store import plain_stage
+from dla_perception.dla.tail import Tail
+from dla_perception.execution.shortcuts import find_shortcut
+from dla_perception.images.sources import read_picture
+from dla_perception.models.catalogue import find_card
+from dla_perception.models.model import open_model
+from dla_perception.tasks.task import Outputs, Request
+from test.support.cut_models import cut_runner
+from test.support.data import find_data
+
+_FILES = ("yolov5n", "yolo11n-pose_int8", "yolox_nano", "openpose_mobilenet_v2_small_368x432")
+_TURNS = 5
+
+
+def _milliseconds(calls: list[Callable[[], Any]]) -> float:
+    started = time.thread_time()
+    for call in calls:
+        call()
+    return 1e3 * (time.thread_time() - started) / len(calls)
+
+
+def _through(tail: Tail, request: Request, heads: Outputs) -> Any:
+    return request.decode(tail.later(heads))
+
+
+def _values(found: Any) -> np.ndarray:
+    joints = (each.pose.points.ravel() if each.pose else () for each in found)
+    return np.array([(each.score, *each.box, *more) for each, more in zip(found, joints)])
+
+
+def _measure(name: str, photographs: list[Path], folder: Path) -> None:
+    model = open_model(find_card(name), Progress())
+    stage = plain_stage(model.stages[next(iter(model.task.stages))])
+    runner, serialized = cut_runner(stage, folder)
+    if not serialized:
+        print(f"{model.card.name}: no tail")
+        return
+    tail, tuning, started = Tail(serialized), model.card.tuning, time.thread_time()
+    shortcut = find_shortcut(model, serialized)
+    check, frames, results, worst = time.thread_time() - started, [], 0, 0.0
+    for picture in map(read_picture, photographs):
+        (request,) = next(model.task.run(picture.size, tuning))
+        heads = runner.infer(picture, request.warp)
+        ways = [partial(tail, heads), partial(_through, tail, request, heads)]
+        if shortcut:
+            ways.append(partial(shortcut.decode, picture.size, tuning, tail.later(heads)))
+            slow, fast = _values(ways[1]()), _values(ways[2]())
+            np.testing.assert_allclose(fast, slow, atol=0.01)
+            results, worst = results + len(slow), np.abs(fast - slow).max(initial=worst)
+        frames.append(ways)
+    turns = [[_milliseconds(list(way)) for way in zip(*frames)] for _ in range(_TURNS)]
+    alone, whole, *direct = map(statistics.median, zip(*turns))
+    print(f"{model.card.name}: tail {alone:.2f} ms, with decoding {whole:.2f} ms")
+    if direct:
+        print(
+            f"  from the heads {direct[0]:.2f} ms ({whole / direct[0]:.1f} times); {results} "
+            f"results differ by {worst:.1g} at most; the check at load takes {check:.2f} s"
+        )
+
+
+def main() -> None:
+    data = find_data()
+    if not data:
+        raise SystemExit("This needs the test data. Set DLA_PERCEPTION_TEST_DATA.")
+    usual = [*(str(data / f"models/{each}.onnx") for each in _FILES), "blazepose"]
+    with tempfile.TemporaryDirectory() as folder:
+        for name in sys.argv[1:] or usual:
+            _measure(name, sorted((data / "coco/images").iterdir()), Path(folder))
+
+
+if __name__ == "__main__":
+    main()
