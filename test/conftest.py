@@ -24,7 +24,9 @@ os.environ.update(
     ROS_DOMAIN_ID=str(1 + _RUN % 100),
     ROS_PYTHON_CHECK_FIELDS="1",
 )
-pytest.register_assert_rewrite("test.support.kernel_cases", "test.support.pipelines")
+pytest.register_assert_rewrite(
+    "test.support.kernel_cases", "test.support.reduction_cases", "test.support.pipelines"
+)
 
 
 @pytest.fixture(autouse=True)

@@ -10,11 +10,11 @@ from dla_perception.engines import cuda
 from dla_perception.engines.building.jobs import BuildPolicy
 from dla_perception.engines.cache import cached_engine
 from dla_perception.engines.devices import CPU, Device, Hardware, probe_hardware
-from dla_perception.engines.gpu_preprocess import PictureUploader
 from dla_perception.engines.ort_runner import OrtRunner
 from dla_perception.engines.prebuilt import prebuilt_engine
 from dla_perception.engines.runner import BuildOptions, Runner, RunnerInfo
 from dla_perception.engines.trt_runner import TrtRunner
+from dla_perception.engines.uploads import PictureUploader
 from dla_perception.models.model import Stage
 
 

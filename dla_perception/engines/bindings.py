@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from dla_perception.base.errors import DeviceError
 from dla_perception.engines import cuda
-from dla_perception.engines.packing import Packing, PackingKernel
+from dla_perception.engines.packing import Packing, UnpackingKernel
 
 # trt.nptype fails under NumPy 1.24 and later in TensorRT 8.5.
 _TYPES = {
@@ -25,31 +26,36 @@ _TYPES = {
 class Binding:
     """A tensor that the engine takes or gives as plain NCHW."""
 
+    packing: Packing | None = None
+
     def __init__(self, shape: tuple[int, ...], dtype: str, stream: Any) -> None:
+        self.shape, self.dtype = shape, dtype  # As the host sees it.
         self._driver, self._stream = cuda.driver(), stream
-        self.host, self.device = self._allocate(shape, dtype)
-        self.bound = self.device  # What the engine reads or writes.
+        self.bound = self._allocate()  # What the engine reads or writes.
 
-    def _allocate(self, shape: tuple[int, ...], dtype: str) -> tuple[np.ndarray, Any]:
-        """Return pinned memory and its twin on the device, both zero."""
-        host = self._driver.pagelocked_zeros(shape, np.dtype(dtype))
-        device = self._driver.mem_alloc(host.nbytes)
-        self._driver.memcpy_htod_async(device, host, self._stream)
-        return host, device
+    def _allocate(self) -> Any:
+        return self._zeros(math.prod(self.shape), self.dtype)
 
-    def use_kernels(self, output: bool) -> None:
-        """Do any change of format on the GPU."""
+    def _zeros(self, count: int, dtype: str) -> Any:
+        size = count * np.dtype(dtype).itemsize
+        memory = self._driver.mem_alloc(size)
+        self._driver.memset_d8_async(int(memory), 0, size, self._stream)
+        return memory
 
-    def from_host(self) -> None:
-        """Enqueue what brings ``host`` to the engine."""
-        self._driver.memcpy_htod_async(self.device, self.host, self._stream)
+    def use_kernels(self) -> None:
+        """Do any change of an output's format on the GPU."""
 
-    def from_device(self) -> None:
-        """Enqueue what brings ``device`` to the engine."""
+    def from_host(self, tensor: np.ndarray) -> None:
+        """Enqueue what brings a tensor to the engine. Hold it until the stream is done."""
+        self._driver.memcpy_htod_async(self.bound, tensor, self._stream)
+
+    def plain(self) -> Any:
+        """Enqueue what makes the engine's result plain on the device, and return where."""
+        return self.bound
 
     def to_host(self, array: np.ndarray) -> None:
-        """Enqueue what brings the engine's result to a pinned array like ``host``."""
-        self._driver.memcpy_dtoh_async(array, self.device, self._stream)
+        """Enqueue what brings the engine's result to a pinned array."""
+        self._driver.memcpy_dtoh_async(array, self.bound, self._stream)
 
     def arrived(self, array: np.ndarray) -> None:
         """Finish that array, once the stream is done."""
@@ -58,33 +64,41 @@ class Binding:
 class PackedBinding(Binding):
     """A tensor in one of the DLA's own formats, which we see as plain float32."""
 
+    packing: Packing
+
     def __init__(self, packing: Packing, stream: Any) -> None:
+        self.packing = packing
         super().__init__((1, *packing[:3]), "float32", stream)
-        self._packing = packing
-        self._packed, self.bound = self._allocate((packing.size,), packing.dtype)
-        self._kernel: PackingKernel | None = None
+        self._packed = cuda.pinned((packing.size,), packing.dtype)
+        self._packed[...] = 0
+        self._kernel: UnpackingKernel | None = None
+        self._plain: Any = None
 
-    def use_kernels(self, output: bool) -> None:
-        self._kernel = PackingKernel(self._packing, unpack=output)
+    def _allocate(self) -> Any:
+        return self._zeros(self.packing.size, self.packing.dtype)
 
-    def from_host(self) -> None:
-        self._packing.pack(self.host, self._packed)
-        self._driver.memcpy_htod_async(self.bound, self._packed, self._stream)
+    def use_kernels(self) -> None:
+        self._kernel = UnpackingKernel(self.packing)
 
-    def from_device(self) -> None:
+    def from_host(self, tensor: np.ndarray) -> None:
+        self.packing.pack(tensor, self._packed)
+        super().from_host(self._packed)
+
+    def plain(self) -> Any:
         assert self._kernel
-        self._kernel.enqueue(self.device, self.bound, self._stream)
+        self._plain = self._plain or super()._allocate()
+        self._kernel.enqueue(self.bound, self._plain, self._stream)
+        return self._plain
 
     def to_host(self, array: np.ndarray) -> None:
         if self._kernel:
-            self._kernel.enqueue(self.bound, self.device, self._stream)
-            super().to_host(array)
+            self._kernel.enqueue(self.bound, cuda.address_of(array), self._stream)
         else:
-            self._driver.memcpy_dtoh_async(self._packed, self.bound, self._stream)
+            super().to_host(self._packed)
 
     def arrived(self, array: np.ndarray) -> None:
         if not self._kernel:
-            self._packing.unpack(self._packed, array)
+            self.packing.unpack(self._packed, array)
 
 
 def make_binding(engine: Any, context: Any, name: str, scale: float, stream: Any) -> Binding:

@@ -8,6 +8,8 @@ import threading
 from contextlib import contextmanager
 from typing import Any, Iterator
 
+import numpy as np
+
 from dla_perception.base.errors import DeviceError
 
 STREAM_NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING, which PyCUDA does not name.
@@ -45,6 +47,24 @@ def context() -> Iterator[Any]:
             cuda.Context.pop()
     except cuda.Error as error:
         raise DeviceError(f"CUDA failed ({error}).") from error
+
+
+def pinned(shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    """Return host memory that the GPU can copy from and to, and that kernels can reach."""
+    with context() as cuda:
+        mapped = cuda.host_alloc_flags.DEVICEMAP
+        array: np.ndarray = cuda.pagelocked_empty(shape, np.dtype(dtype), mem_flags=mapped)
+    return array
+
+
+def address_of(array: Any) -> int:
+    """Return where kernels find an array that ``pinned`` made."""
+    return int(array.base.get_device_pointer())
+
+
+def shares_memory() -> bool:
+    """Tell whether the GPU's memory is the CPU's own, as on a Jetson."""
+    return bool(driver().Device(0).get_attribute(driver().device_attribute.INTEGRATED))
 
 
 def is_poisoned() -> bool:

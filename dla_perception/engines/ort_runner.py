@@ -7,13 +7,13 @@ import numpy as np
 from dla_perception.calibration.scales import Entries
 from dla_perception.calibration.store import plain_stage
 from dla_perception.engines.devices import CPU
-from dla_perception.engines.runner import Runner, RunnerInfo
+from dla_perception.engines.runner import Runner, RunnerInfo, Staged
 from dla_perception.images.frame import Picture
 from dla_perception.images.geometry import Warp
-from dla_perception.images.tensors import CpuPreprocessor
 from dla_perception.models.model import Stage
 from dla_perception.models.onnx_files import load_onnx
 from dla_perception.models.sessions import open_session
+from dla_perception.tasks.reductions import Reduction
 from dla_perception.tasks.task import Outputs
 
 
@@ -35,19 +35,21 @@ class OrtRunner(Runner):
             self.info = self.info._replace(precision="int8", warnings=(note, *plan.warnings))
         else:
             self._session = open_session(str(stage.path), str(stage.path))
-        self._preprocessor = CpuPreprocessor(spec)
-        self._tensor = np.zeros(spec.shape, spec.dtype)
-        self._input_name = spec.name
+        self._spec, self._blank = spec, np.zeros(spec.shape, spec.dtype)
         self._names = list(stage.network.outputs)
 
-    def infer(self, picture: Picture, warp: Warp, tensor: np.ndarray | None = None) -> Outputs:
-        if tensor is None:
-            tensor = self._tensor
-            self._preprocessor.fill(tensor, picture, warp)
-        return dict(zip(self._names, self._session.run(self._names, {self._input_name: tensor})))
+    def infer(
+        self,
+        picture: Picture,
+        warp: Warp,
+        staged: Staged | None = None,
+        reduction: Reduction | None = None,
+    ) -> Outputs:
+        tensor = staged if isinstance(staged, np.ndarray) else self.stage(self._spec, picture, warp)
+        return dict(zip(self._names, self._session.run(self._names, {self._spec.name: tensor})))
 
     def run_alone(self) -> None:
-        self._session.run(self._names, {self._input_name: self._tensor})
+        self._session.run(self._names, {self._spec.name: self._blank})
 
     def close(self) -> None:
         self._session = None

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from dla_perception.engines.kernels import compile_kernels
 
 _SOURCE = Path(__file__).with_name("packing.cu")
-_PACKING = struct.Struct("7i f")  # The kernels' struct Packing.
+_PACKING = struct.Struct("7i")  # The kernel's struct Packing.
 _THREADS = 256
 
 
@@ -64,15 +64,14 @@ class Packing(NamedTuple):
             part[...] = place
 
 
-class PackingKernel:
-    """Packs float32 on the GPU, or unpacks to it. It needs the context current."""
+class UnpackingKernel:
+    """Unpacks FP16 to float32 on the GPU, with the context current. ``to_tensor.cu`` packs."""
 
-    def __init__(self, packing: Packing, unpack: bool) -> None:
-        name = f"{'unpack' if unpack else 'pack'}_{packing.dtype}"
-        self._kernel = compile_kernels(_SOURCE).get_function(name)
+    def __init__(self, packing: Packing) -> None:
+        self._kernel = compile_kernels(_SOURCE).get_function("unpack")
         self._kernel.prepare(f"PP{_PACKING.size}s")
         self._grid = (-(-packing.height * packing.width // _THREADS), packing.channels, 1)
-        self._packing = _PACKING.pack(*packing)
+        self._packing = _PACKING.pack(*packing[:-1])
 
     def enqueue(self, source: Any, destination: Any, stream: Any) -> None:
         """Put the kernel on ``stream``."""

@@ -33,7 +33,7 @@ def _ports(engine: Any) -> tuple[list[Any], list[Any]]:
         raise trt_api.failure("cannot make an execution context")
     sides: tuple[list[Any], list[Any]] = ([], [])
     for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
-        seen = make_binding(engine, context, name, 0.0, stream).host
+        seen = make_binding(engine, context, name, 0.0, stream)
         stream.synchronize()
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(seen.dtype))
         sides[engine.get_tensor_mode(name).name != "INPUT"].append(

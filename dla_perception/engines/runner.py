@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 import numpy as np
 
@@ -12,9 +12,15 @@ from dla_perception.base.errors import DeviceError
 from dla_perception.engines.devices import Device
 from dla_perception.engines.engine import Trial
 from dla_perception.engines.placement import Placement
+from dla_perception.engines.staging import TensorMaker
+from dla_perception.engines.uploads import Upload
 from dla_perception.images.frame import Picture
 from dla_perception.images.geometry import Warp
+from dla_perception.images.tensors import InputSpec
+from dla_perception.tasks.reductions import Reduction
 from dla_perception.tasks.task import Outputs
+
+Staged = Union[np.ndarray, Upload]  # A tensor from the CPU, or pixels for the kernel.
 
 
 class ContextLost(DeviceError):
@@ -50,12 +56,27 @@ class Runner(ABC):
     """One thread at a time may use the runners of one device."""
 
     info: RunnerInfo
+    _tensors: TensorMaker | None = None
+
+    def stage(self, spec: InputSpec, picture: Picture, warp: Warp) -> Staged | None:
+        """Do the host's part of an inference ahead of it. Any thread may, at any time.
+
+        ``spec`` is the model's own input. Any of the model's runners takes what is returned.
+        """
+        self._tensors = self._tensors or TensorMaker(spec)
+        return self._tensors.make(picture, warp)
 
     @abstractmethod
-    def infer(self, picture: Picture, warp: Warp, tensor: np.ndarray | None = None) -> Outputs:
+    def infer(
+        self,
+        picture: Picture,
+        warp: Warp,
+        staged: Staged | None = None,
+        reduction: Reduction | None = None,
+    ) -> Outputs:
         """Run on one view of a picture. The outputs are valid while their mapping is held.
 
-        ``tensor`` is that view as ``CpuPreprocessor`` makes it, if the caller has made it already.
+        With a ``reduction``, its output may only be read through that.
         """
 
     @abstractmethod

@@ -9,20 +9,25 @@ import numpy as np
 
 from dla_perception.base.errors import DeviceError
 from dla_perception.engines import cuda, trt_api
-from dla_perception.engines.bindings import Binding, PackedBinding, make_binding
+from dla_perception.engines.bindings import Binding, make_binding
+from dla_perception.engines.collecting import Collector
 from dla_perception.engines.cuda_graph import CudaGraph
 from dla_perception.engines.engine import Engine
-from dla_perception.engines.gpu_preprocess import GpuPreprocessor, PictureUploader
-from dla_perception.engines.output_sets import OutputSets
-from dla_perception.engines.runner import Runner, RunnerInfo
+from dla_perception.engines.gpu_preprocess import GpuPreprocessor
+from dla_perception.engines.runner import Runner, RunnerInfo, Staged
+from dla_perception.engines.staging import TensorMaker
+from dla_perception.engines.uploads import PictureUploader, Upload
 from dla_perception.images.frame import Picture
 from dla_perception.images.geometry import Warp
-from dla_perception.images.tensors import CpuPreprocessor
+from dla_perception.images.tensors import InputSpec
+from dla_perception.tasks.reductions import Reduction
 from dla_perception.tasks.task import Network, Outputs
 
 
 class TrtRunner(Runner):
     """An engine with its own context, stream and buffers, all made once."""
+
+    _converted: np.ndarray | None
 
     def __init__(
         self, engine: Engine, network: Network, wanted: RunnerInfo, uploader: PictureUploader
@@ -36,14 +41,14 @@ class TrtRunner(Runner):
             trials=engine.trials,
             output_error=engine.output_error,
         )
-        self._spec, self._uploader = engine.interface.input_spec(network.input), uploader
-        self._turns_layout = self._spec.layout != network.input.layout
+        self._model_spec, self._spec = network.input, engine.interface.input_spec(network.input)
+        self._uploader = uploader
         self._finish = engine.interface.finisher()
         self._forget()
         try:
             with cuda.context() as self._driver:
                 self._load(engine, network)
-                self._choose_preprocessing()
+                self._choose_preprocessing(reduces=not engine.interface.tail)
                 # TensorRT sets itself up on its first run, which no graph may hold.
                 self._enqueue()
                 self._wait()
@@ -53,27 +58,48 @@ class TrtRunner(Runner):
             self.close()
             raise
 
-    def infer(self, picture: Picture, warp: Warp, tensor: np.ndarray | None = None) -> Outputs:
+    def stage(self, spec: InputSpec, picture: Picture, warp: Warp) -> Staged | None:
+        try:
+            if self.info.preprocess == "cpu":
+                return super().stage(spec, picture, warp)
+            with cuda.context():
+                return self._uploader.upload(picture, warp)
+        except DeviceError:
+            return None  # The inference meets the fault again, where it counts against its device.
+
+    def infer(
+        self,
+        picture: Picture,
+        warp: Warp,
+        staged: Staged | None = None,
+        reduction: Reduction | None = None,
+    ) -> Outputs:
+        assert self._collector and self._tensors
         with cuda.context():
             fed = self._bindings[self._spec.name]
             if self._gpu_preprocessor:
-                self._gpu_preprocessor.enqueue(fed.device, picture, warp, self._stream)
-                fed.from_device()
+                if not isinstance(staged, Upload):
+                    staged = self._uploader.upload(picture, warp)
+                self._gpu_preprocessor.enqueue(fed.bound, staged, warp, self._stream)
             else:
-                if tensor is None:
-                    self._cpu_preprocessor.fill(fed.host, picture, warp)
-                else:
-                    fed.host[...] = tensor.transpose(0, 3, 1, 2) if self._turns_layout else tensor
-                fed.from_host()
+                if not isinstance(staged, np.ndarray):
+                    staged = self._tensors.make(picture, warp)
+                fed.from_host(self._for_the_engine(staged))
             self._launch()
-            assert self._output_sets
-            outputs = self._output_sets.lend()
-            for name, array in outputs.items():
-                self._bindings[name].to_host(array)
+            outputs = self._collector.enqueue(reduction)
             self._wait()
-        for name, array in outputs.items():
-            self._bindings[name].arrived(array)
+        self._collector.arrived(outputs, reduction)
         return self._finish(outputs)
+
+    def _for_the_engine(self, tensor: np.ndarray) -> np.ndarray:
+        """Turn the model's input into that of a graph which was cut at its start."""
+        turns = self._spec.layout != self._model_spec.layout
+        if not turns and self._spec.dtype == self._model_spec.dtype:
+            return tensor
+        if self._converted is None:
+            self._converted = cuda.pinned(self._spec.shape, self._spec.dtype)
+        self._converted[...] = tensor.transpose(0, 3, 1, 2) if turns else tensor
+        return self._converted
 
     def run_alone(self) -> None:
         with cuda.context():
@@ -93,7 +119,9 @@ class TrtRunner(Runner):
         self._engine: Any = None
         self._runtime: Any = None
         self._gpu_preprocessor: GpuPreprocessor | None = None
-        self._output_sets: OutputSets | None = None
+        self._collector: Collector | None = None
+        self._tensors = None
+        self._converted = None
         self._bindings: dict[str, Binding] = {}
         self._done: Any = None
         self._stream: Any = None
@@ -114,27 +142,26 @@ class TrtRunner(Runner):
             )
             if not self._context.set_tensor_address(name, int(self._bindings[name].bound)):
                 raise trt_api.failure(f"cannot bind {name!r}")
-        self._wanted = list(
-            self._bindings.keys() - {self._spec.name} if engine.interface.tail else network.outputs
-        )
-        first = {name: self._bindings[name].host for name in self._wanted}
-        self._output_sets = OutputSets(first, self._driver.pagelocked_empty)
         fed = self._bindings[self._spec.name]
-        if isinstance(fed, PackedBinding):
+        wanted = self._bindings if engine.interface.tail else network.outputs
+        given = {name: self._bindings[name] for name in wanted if name != self._spec.name}
+        self._collector = Collector(given, self._stream)
+        self._tensors = TensorMaker(self._model_spec, cuda.pinned)
+        if fed.packing:
             self._spec = replace(self._spec, dtype="float32")
-        if (fed.host.shape, fed.host.dtype.name) != (self._spec.shape, self._spec.dtype):
+        if (fed.shape, fed.dtype) != (self._spec.shape, self._spec.dtype):
             raise DeviceError(
-                f"The engine takes {fed.host.dtype.name} {fed.host.shape}, but the model takes "
+                f"The engine takes {fed.dtype} {fed.shape}, but the model takes "
                 f"{self._spec.dtype} {self._spec.shape}. Export the model with a float32 input."
             )
 
-    def _choose_preprocessing(self) -> None:
-        self._cpu_preprocessor = CpuPreprocessor(self._spec)
+    def _choose_preprocessing(self, reduces: bool) -> None:
         if self.info.preprocess == "gpu":
             try:
-                for name in (*self._wanted, self._spec.name):
-                    self._bindings[name].use_kernels(output=name != self._spec.name)
-                self._gpu_preprocessor = GpuPreprocessor(self._spec, self._uploader)
+                assert self._collector
+                self._collector.use_kernels(reduces)
+                packing = self._bindings[self._spec.name].packing
+                self._gpu_preprocessor = GpuPreprocessor(self._spec, packing)
             except DeviceError as error:
                 self._warn(f"Preprocessing runs on the CPU: {error}")
                 self.info = self.info._replace(preprocess="cpu")

@@ -49,7 +49,9 @@ class _FixedRunner(Runner):
         self._outputs = {"output": np.zeros((1, _CELLS, _COLUMNS), np.float32)}
         self._outputs["output"][0, 100 : 100 * (_OBJECTS + 1) : 100, 4:6] = 0.9
 
-    def infer(self, picture: Picture, warp: Warp, tensor: np.ndarray | None = None) -> Outputs:
+    def infer(
+        self, picture: Picture, warp: Warp, staged: object = None, reduction: object = None
+    ) -> Outputs:
         self._cores.occupy(self.info.device)
         return self._outputs
 

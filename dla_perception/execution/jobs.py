@@ -47,7 +47,7 @@ class Inference(NamedTuple):
     place: int
     stage: str
     request: Any = None
-    tensor: Any = None  # Made beforehand, for an engine that preprocesses on the CPU.
+    staged: Any = None  # What ``Runner.stage`` made for it.
 
 
 @dataclass(eq=False)

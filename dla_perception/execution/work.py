@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from typing import Any
 
 import numpy as np
@@ -15,26 +14,16 @@ from dla_perception.execution.jobs import DECODE, INFER, PREPARE, FrameRun, Infe
 from dla_perception.images.frame import CHANNELS, Picture
 from dla_perception.images.geometry import fit_picture
 from dla_perception.images.layout import check_size
-from dla_perception.images.tensors import CpuPreprocessor, InputSpec
+from dla_perception.images.yuv import YuvPicture
 from dla_perception.tasks.results import finite_only
-from dla_perception.tasks.task import Request
-
-_thread = threading.local()
-
-
-def _tensor(spec: InputSpec, picture: Picture, request: Request) -> np.ndarray:
-    preprocessors = vars(_thread).setdefault("preprocessors", {})  # Each has a working buffer.
-    if spec not in preprocessors:
-        preprocessors[spec] = CpuPreprocessor(spec)
-    tensor = np.empty(spec.shape, spec.dtype)
-    preprocessors[spec].fill(tensor, picture, request.warp)
-    return tensor
 
 
 def _checked(picture: Picture) -> Picture:
     """Programs make pictures of their own, and a kernel would read past the end of a wrong one."""
-    pixels = np.asarray(picture.pixels)
+    if isinstance(picture, YuvPicture):  # Only we make these, and a look would convert it.
+        return picture
     channels = CHANNELS.get(picture.order)
+    pixels = np.asarray(picture.pixels)
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (channels,) or not pixels.size:
         raise InputError(
             f"The picture is {pixels.dtype} {pixels.shape} in the order {picture.order!r}, but "
@@ -59,9 +48,8 @@ def _prepare(run: FrameRun) -> list[Inference] | Result:
     inferences = []
     for place, request in enumerate(requests):
         spec = deployment.model.stages[request.stage].network.input
-        on_cpu = deployment.runners[request.stage].info.preprocess == "cpu"
-        tensor = _tensor(spec, picture, request) if on_cpu else None
-        inferences.append(Inference(place, request.stage, request, tensor))
+        staged = deployment.runners[request.stage].stage(spec, picture, request.warp)
+        inferences.append(Inference(place, request.stage, request, staged))
     return inferences
 
 
@@ -89,7 +77,8 @@ def _do(job: Job) -> Any:
     if job.kind == INFER:
         assert job.seat and inference
         runner = job.seat.deployment.runners[inference.stage]
-        return runner.infer(run.ticket.frame.picture(), inference.request.warp, inference.tensor)
+        picture, request = run.ticket.frame.picture(), inference.request
+        return runner.infer(picture, request.warp, inference.staged, request.reduction)
     if job.kind == DECODE:
         assert inference
         outputs, job.outputs = job.outputs, None  # The engine has them back as this call ends.

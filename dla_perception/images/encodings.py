@@ -28,7 +28,7 @@ _PACKED = {
     "8uc3": ("bgr", 1),
     "8uc4": ("bgra", 1),
 }
-_YUV: dict[str, Callable[[Any], np.ndarray]] = {
+_YUV: dict[str, Callable[[Any], Picture]] = {
     **dict.fromkeys(("yuv422", "uyvy"), partial(yuv.from_422, cv2.COLOR_YUV2BGR_UYVY)),
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), partial(yuv.from_422, cv2.COLOR_YUV2BGR_YUY2)),
     "nv12": partial(yuv.from_420, cv2.COLOR_YUV2BGR_NV12),
@@ -67,7 +67,7 @@ def raw_picture(message: Any) -> Picture:
         layout, size = _PACKED[encoding]
         return _picture(packed(message, CHANNELS.get(layout, 1), f"u{size}"), layout)
     if encoding in _YUV:
-        return Picture(_YUV[encoding](message))
+        return _YUV[encoding](message)
     if encoding in _DEPTH:
         raise InputError(f"The {message.encoding} image {_DEPTH_REMEDY}")
     raise UnknownEncoding(

@@ -38,6 +38,11 @@ class Picture:
         """Width and height."""
         return self.pixels.shape[1], self.pixels.shape[0]
 
+    @property
+    def nbytes(self) -> int:
+        """The size of the pixels."""
+        return self.pixels.nbytes
+
     def channels_for(self, colour: str) -> tuple[int, ...]:
         """Return which of our channels feeds each channel of an ``rgb`` or ``bgr`` tensor."""
         channels = _RGB_CHANNELS[self.order]
@@ -77,7 +82,7 @@ class Frame:
     def decoded_bytes(self) -> int:
         """The size of the pixels, or 0 while they are not decoded."""
         picture = self._picture
-        return picture.pixels.nbytes if isinstance(picture, Picture) else 0
+        return picture.nbytes if isinstance(picture, Picture) else 0
 
     def picture(self) -> Picture:
         """Return the pixels, or raise ``InputError`` if the frame is malformed."""

@@ -2,23 +2,71 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
+from dla_perception.images.frame import Picture
 from dla_perception.images.layout import packed, plane
 
 _GAINS = np.array([[1.164, 2.018, 0.0], [1.164, -0.391, -0.813], [1.164, 0.0, 1.596]])
 _TO_BGR = np.column_stack([_GAINS, -_GAINS @ (16, 128, 128)])
 
 
-def from_422(code: int, message: Any) -> np.ndarray:
-    """Convert pairs of pixels that share their chroma."""
+class Places(NamedTuple):
+    """Where the values of a pair of pixels lie, in bytes."""
+
+    luma: int  # Within a pixel of the first plane.
+    pair: int  # From one pair's chroma to the next, in the last plane.
+    u: int
+    v: int
+
+
+_FORMS = {
+    cv2.COLOR_YUV2BGR_UYVY: Places(1, 4, 0, 2),
+    cv2.COLOR_YUV2BGR_YUY2: Places(0, 4, 1, 3),
+    cv2.COLOR_YUV2BGR_NV12: Places(0, 2, 0, 1),
+    cv2.COLOR_YUV2BGR_NV21: Places(0, 2, 1, 0),
+}
+
+
+class YuvPicture(Picture):
+    """A BGR picture that stays YUV until ``pixels`` is read. The GPU's kernel reads ``planes``."""
+
+    planes: tuple[np.ndarray, ...]  # Packed 4:2:2, or the luma and the chroma of 4:2:0.
+    places: Places
+    _code: int
+
+    def __init__(self, code: int, *planes: np.ndarray) -> None:
+        vars(self).update(planes=planes, places=_FORMS[code], _code=code)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.planes[0].shape[1], self.planes[0].shape[0]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in self.planes)
+
+    @property
+    def pixels(self) -> np.ndarray:
+        if "_pixels" not in vars(self):
+            first, *chroma = self.planes
+            joined = _joined(first, *chroma) if chroma else first
+            width, height = self.size
+            vars(self)["_pixels"] = cv2.cvtColor(joined, self._code)[:height, :width]
+        return np.asarray(vars(self)["_pixels"])
+
+
+def from_422(code: int, message: Any) -> Picture:
+    """Read pairs of pixels that share their chroma."""
     pixels, width = packed(message, 2), int(message.width)
-    if width % 2:  # The last pixel has half of its chroma, and borrows the rest.
-        pixels = np.concatenate([pixels, pixels[:, [max(0, width - 2)]]], axis=1)
-    return cv2.cvtColor(pixels, code)[:, :width]
+    if width % 2 == 0:
+        return YuvPicture(code, pixels)
+    # The last pixel has half of its chroma, and borrows the rest.
+    pixels = np.concatenate([pixels, pixels[:, [max(0, width - 2)]]], axis=1)
+    return Picture(cv2.cvtColor(pixels, code)[:, :width])
 
 
 def _planes(message: Any, shrink: int) -> tuple[np.ndarray, np.ndarray]:
@@ -33,17 +81,20 @@ def _planes(message: Any, shrink: int) -> tuple[np.ndarray, np.ndarray]:
     return luma, plane(message, (rows, columns, 2), chroma_step, step * height)
 
 
-def from_420(code: int, message: Any) -> np.ndarray:
-    """Convert NV12 or NV21."""
-    luma, chroma = _planes(message, 2)
+def from_420(code: int, message: Any) -> Picture:
+    """Read NV12 or NV21."""
+    return YuvPicture(code, *_planes(message, 2))
+
+
+def _joined(luma: np.ndarray, chroma: np.ndarray) -> np.ndarray:
     (height, width), (rows, columns) = luma.shape[:2], chroma.shape[:2]
     # OpenCV wants even sides, and its older releases ignore a second plane's own step.
     both = np.zeros((3 * rows, 2 * columns), np.uint8)
     both[:height, :width] = luma[:, :, 0]
     both[2 * rows :] = chroma.reshape(rows, -1)
-    return cv2.cvtColor(both, code)[:height, :width]
+    return both
 
 
-def from_444(message: Any) -> np.ndarray:
+def from_444(message: Any) -> Picture:
     """Convert NV24. OpenCV's own conversion of this is for another range of values."""
-    return cv2.transform(np.concatenate(_planes(message, 1), axis=2), _TO_BGR)
+    return Picture(cv2.transform(np.concatenate(_planes(message, 1), axis=2), _TO_BGR))

@@ -11,8 +11,9 @@ from dla_perception.images.tensors import IMAGENET, UNIT, Preprocessing
 from dla_perception.tasks import coco
 from dla_perception.tasks.affinity import AffinityParser, Fields
 from dla_perception.tasks.maps import Maps, output_maps
-from dla_perception.tasks.peaks import PEAK_THRESHOLD, maxima, strongest
+from dla_perception.tasks.peaks import PEAK_THRESHOLD, strongest
 from dla_perception.tasks.poses import all_boxed, placed_joints, pose_labels
+from dla_perception.tasks.reductions import PeakSearch
 from dla_perception.tasks.results import Detection, Skeleton
 from dla_perception.tasks.task import Network, OneNetwork, Outputs, Tuning, View, misfit
 
@@ -39,9 +40,6 @@ _HALF_SCORE_JOINTS = 3  # A pose of so few joints scores half of their confidenc
 class _Channels(NamedTuple):
     maps: Maps
     channels: slice
-
-    def read(self, outputs: Outputs) -> np.ndarray:
-        return self.maps.read(outputs)[self.channels]
 
     def as_fields(self, x_channel: int) -> tuple[np.ndarray, int, int]:
         """Return ``Fields``' origins, step and width. ``x_channel`` is x's of a limb's two."""
@@ -78,6 +76,9 @@ class AffinityPose(OneNetwork):
         self._heat, self._fields = found
         self._field_layout = self._fields.as_fields(self._x_channel)
         self._cell_size = np.divide(network.input.size, self._heat.maps.grid)
+        name, channels, (width, height), last = self._heat.maps
+        shared = name == self._fields.maps.name
+        self._search = PeakSearch(name, (channels, height, width), last, joints, shared)
         self._parser = AffinityParser(joints, self._skeleton.limbs)
         self.labels = pose_labels(labels or network.hints.labels)
 
@@ -98,10 +99,12 @@ class AffinityPose(OneNetwork):
         first = firsts[0] if len(outputs) == 3 else firsts[-1]
         return _Channels(first, slice(None)), _Channels(second, slice(None))
 
+    def reduction(self, tuning: Tuning) -> PeakSearch:
+        return self._search
+
     def decode(self, view: View, outputs: Outputs) -> list[Detection]:
         warp, picture, tuning = view
-        heat = self._heat.read(outputs)[: len(self._skeleton.joints)]
-        peaks = strongest(maxima(heat), most=2 * tuning.max_people + 10)
+        peaks = strongest(self._search.read(outputs), most=2 * tuning.max_people + 10)
         if not len(peaks.joints):
             return []
         fields = Fields(outputs[self._fields.maps.name].ravel(), *self._field_layout)

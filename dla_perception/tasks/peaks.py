@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 PEAK_THRESHOLD = 0.1
-_FAINTEST, _BRIGHTEST = 1e-3, 1e30  # So that every logarithm is finite.
-_FLATTEST = 2e-6
-_REACH = 0.499  # A peak stays in its cell.
+FAINTEST, BRIGHTEST = 1e-3, 1e30  # So that every logarithm is finite.
+FLATTEST = 2e-6
+REACH = 0.499  # A peak stays in its cell.
 
 
 class Peaks(NamedTuple):
@@ -41,7 +41,7 @@ def _grid(height: int, width: int) -> _Grid:
     )  # Otherwise the cell stands for all three, which leaves a peak at its centre.
     middles = np.where(roomy, np.minimum(np.maximum(cells, 1), sizes - 2), cells)
     lines = [pitch + 1 + (middles - cells + side * roomy) * steps for side in (-1, 0, 1)]
-    bounds = np.array([middles, cells - _REACH, cells + _REACH]) + 0.5
+    bounds = np.array([middles, cells - REACH, cells + REACH]) + 0.5
     square = (np.arange(3)[:, None] * pitch + np.arange(3)).ravel()
     return _Grid(square, np.array(lines), bounds.astype(np.float32))
 
@@ -76,9 +76,9 @@ def maxima(heat: np.ndarray) -> np.ndarray:
 
 def _summits(lines: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Place peaks along both axes. A parabola through three logarithms is exact for a Gaussian."""
-    logs = np.log(np.fmin(np.fmax(lines, _FAINTEST), _BRIGHTEST))
+    logs = np.log(np.fmin(np.fmax(lines, FAINTEST), BRIGHTEST))
     rise, fall = logs[1] - logs[0], logs[1] - logs[2]
-    summits = bounds[0] + (rise - fall) / np.maximum(2 * (rise + fall), _FLATTEST)
+    summits = bounds[0] + (rise - fall) / np.maximum(2 * (rise + fall), FLATTEST)
     return np.asarray(np.minimum(np.maximum(summits, bounds[1]), bounds[2]))
 
 

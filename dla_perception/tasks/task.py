@@ -13,6 +13,7 @@ from dla_perception.base.errors import InputError
 from dla_perception.images.geometry import Size, Warp, fit_picture
 from dla_perception.images.tensors import InputSpec, Preprocessing
 from dla_perception.tasks.hints import Hints
+from dla_perception.tasks.reductions import Reduction
 from dla_perception.tasks.results import Detection
 
 Outputs = Mapping[str, np.ndarray]
@@ -41,6 +42,7 @@ class Request(NamedTuple):
     warp: Warp
     # Called while the outputs are valid. They are reused buffers, so it must return no view.
     decode: Callable[[Outputs], Any]
+    reduction: Reduction | None = None  # All that ``decode`` reads of that output.
 
 
 class Tuning(NamedTuple):
@@ -112,8 +114,13 @@ class OneNetwork(Task):
     def run(self, picture: Size, tuning: Tuning) -> Steps:
         spec, (stage,) = self._network.input, self.stages
         warp = fit_picture(picture, spec.size, spec.preprocessing.fit)
-        (found,) = yield [Request(stage, warp, partial(self.decode, View(warp, picture, tuning)))]
+        decode = partial(self.decode, View(warp, picture, tuning))
+        (found,) = yield [Request(stage, warp, decode, self.reduction(tuning))]
         return list(found)
+
+    def reduction(self, tuning: Tuning) -> Reduction | None:
+        """Return the first step of ``decode``, if a GPU could take it."""
+        return None
 
     @abstractmethod
     def decode(self, view: View, outputs: Outputs) -> list[Detection]:

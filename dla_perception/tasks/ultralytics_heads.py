@@ -9,6 +9,7 @@ import numpy as np
 from dla_perception.images.tensors import Preprocessing
 from dla_perception.tasks import heads
 from dla_perception.tasks.boxes import MAX_DETECTIONS, corners
+from dla_perception.tasks.reductions import Sieve
 from dla_perception.tasks.task import Network, Outputs
 
 LETTERBOX = Preprocessing(std=(255.0,) * 3, fit="centre", fill=114)
@@ -55,13 +56,15 @@ class _Columns:
 
     suppressed = False
 
-    def __init__(self, output: str, classes: int, point_width: int) -> None:
+    def __init__(self, output: str, cells: int, classes: int, point_width: int) -> None:
         self._output, self.classes, self.point_width = output, classes, point_width
+        self._shape = (1, 4 + classes + point_width, cells)
+
+    def sieve(self, threshold: float) -> Sieve:
+        return Sieve(self._output, self._shape, (4, 4 + self.classes), threshold)
 
     def read(self, outputs: Outputs, threshold: float) -> Candidates:
-        table, end = outputs[self._output][0], 4 + self.classes
-        (hits,) = (np.fmax.reduce(table[4:end]) > threshold).nonzero()
-        rows = table[:, hits].T.astype(np.float32)
+        (_, rows), end = self.sieve(threshold).read(outputs), 4 + self.classes
         return Candidates(corners(rows[:, :2], rows[:, 2:4]), rows[:, 4:end], rows[:, end:])
 
 
@@ -120,13 +123,18 @@ class _Raw:
         return Candidates(boxes, heads.probabilities(classes, logits), points)
 
 
+def sieve_of(form: Form, threshold: float) -> Sieve | None:
+    """Return the first step of reading a form, if a GPU could take it."""
+    return form.sieve(threshold) if isinstance(form, _Columns) else None
+
+
 def column_form(network: Network, layout: Layout) -> Form | None:
     """Return the reader of an export that still needs NMS, if this is one."""
     name, width, cells = heads.only_table(network) or ("", 0, 0)
     widths = layout.fit(width - 4)
     if not widths or heads.cell_table(network.input.size, cells) is None:
         return None
-    return _Columns(name, *widths)
+    return _Columns(name, cells, *widths)
 
 
 def row_form(network: Network, layout: Layout) -> Form | None:

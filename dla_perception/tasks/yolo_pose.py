@@ -8,6 +8,7 @@ import numpy as np
 
 from dla_perception.tasks.boxes import choose_detections
 from dla_perception.tasks.poses import placed_pose, pose_labels, skeleton_of
+from dla_perception.tasks.reductions import Sieve
 from dla_perception.tasks.results import Detection
 from dla_perception.tasks.task import Network, OneNetwork, Outputs, Tuning, View, misfit
 from dla_perception.tasks.ultralytics_heads import (
@@ -17,6 +18,7 @@ from dla_perception.tasks.ultralytics_heads import (
     column_form,
     raw_form,
     row_form,
+    sieve_of,
 )
 
 _JOINT_THRESHOLD = 0.5
@@ -58,6 +60,9 @@ class YoloPose(OneNetwork):
         self._form, self._values = form, shape[1] if shape else 3
         self._skeleton = skeleton_of(network.hints.skeleton, form.point_width // self._values)
         self.labels = pose_labels(labels, form.classes)
+
+    def reduction(self, tuning: Tuning) -> Sieve | None:
+        return sieve_of(self._form, tuning.score_threshold)
 
     def decode(self, view: View, outputs: Outputs) -> list[Detection]:
         warp, picture, tuning = view

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Mapping
 
-import numpy as np
-
 from dla_perception.base.errors import InputError
 from dla_perception.tasks.anchor_heads import AnchorHeads, anchor_levels
 from dla_perception.tasks.boxes import class_labels, corners, select_detections
 from dla_perception.tasks.heads import cell_table, only_table
 from dla_perception.tasks.hints import EVERY_STRIDE, Hints
+from dla_perception.tasks.reductions import Sieve
 from dla_perception.tasks.results import Detection
 from dla_perception.tasks.task import Network, OneNetwork, Outputs, Tuning, View, misfit
 from dla_perception.tasks.ultralytics_heads import LETTERBOX
@@ -67,11 +66,18 @@ class Yolov5(OneNetwork):
             classes = self._heads.classes
         self.labels = class_labels(labels or network.hints.labels, classes)
 
-    def decode(self, view: View, outputs: Outputs) -> list[Detection]:
+    def reduction(self, tuning: Tuning) -> Sieve | None:
         if self._heads:
-            boxes, scores = self._heads.decode(outputs, view.tuning.score_threshold)
-        else:
-            table = outputs[self._output][0]
-            rows = table[table[:, 4] > view.tuning.score_threshold].astype(np.float32)
+            return None
+        _, rows, width = self._network.outputs[self._output]
+        return Sieve(self._output, (rows, width, 1), (4, 5), tuning.score_threshold)
+
+    def decode(self, view: View, outputs: Outputs) -> list[Detection]:
+        sieve = self.reduction(view.tuning)
+        if sieve:
+            _, rows = sieve.read(outputs)
             boxes, scores = corners(rows[:, :2], rows[:, 2:4]), rows[:, 5:] * rows[:, 4:5]
+        else:
+            assert self._heads
+            boxes, scores = self._heads.decode(outputs, view.tuning.score_threshold)
         return select_detections(boxes, scores, self.labels, *view)

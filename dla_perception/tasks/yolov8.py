@@ -6,6 +6,7 @@ from typing import Mapping
 
 from dla_perception.tasks import coco
 from dla_perception.tasks.boxes import class_labels, select_detections
+from dla_perception.tasks.reductions import Sieve
 from dla_perception.tasks.results import Detection
 from dla_perception.tasks.task import Network, OneNetwork, Outputs, Tuning, View, misfit
 from dla_perception.tasks.ultralytics_heads import (
@@ -15,6 +16,7 @@ from dla_perception.tasks.ultralytics_heads import (
     column_form,
     raw_form,
     row_form,
+    sieve_of,
 )
 
 _RAW = "64 or 4 box channels and the classes per stride"
@@ -46,6 +48,9 @@ class Yolov8(OneNetwork):
         if form is None:
             raise misfit(network, "YOLOv8", f"(1, 4 + classes, cells), or {_RAW}")
         return form
+
+    def reduction(self, tuning: Tuning) -> Sieve | None:
+        return sieve_of(self._form, tuning.score_threshold)
 
     def decode(self, view: View, outputs: Outputs) -> list[Detection]:
         boxes, scores, _ = self._form.read(outputs, view.tuning.score_threshold)

@@ -9,8 +9,11 @@ import numpy as np
 from dla_perception.images.tensors import Preprocessing
 from dla_perception.tasks import heads
 from dla_perception.tasks.boxes import MAX_LOG_SIZE, class_labels, corners, select_detections
+from dla_perception.tasks.reductions import Sieve
 from dla_perception.tasks.results import Detection
 from dla_perception.tasks.task import Network, OneNetwork, Outputs, Tuning, View, misfit
+
+_LAST_CELLS = 8  # These are on the bottom row of the coarsest grid.
 
 
 def _boxes(offsets: np.ndarray, cells: np.ndarray, strides: np.ndarray | int) -> np.ndarray:
@@ -44,32 +47,35 @@ class Yolox(OneNetwork):
         self._network = network = networks["detector"]
         levels = heads.raw_levels(network)
         self._output, rows, width = heads.only_table(network) or ("", 0, heads.total_width(levels))
-        self._cells = heads.cell_table(network.input.size, rows)
+        self._shape, self._cells = (rows, width, 1), heads.cell_table(network.input.size, rows)
         self._levels = heads.split_levels(levels, (4, 1, width - 5))
         if width <= 5 or (self._cells is None and not self._levels):
             raise misfit(network, "YOLOX", "(1, cells, 5 + classes), or those channels per stride")
         self.labels = class_labels(labels or network.hints.labels, width - 5)
 
+    def reduction(self, tuning: Tuning) -> Sieve | None:
+        # A score is objectness times a probability, so one column rules out nearly every row.
+        sieve = Sieve(self._output, self._shape, (4, 5), tuning.score_threshold, _LAST_CELLS)
+        return None if self._levels else sieve
+
     def decode(self, view: View, outputs: Outputs) -> list[Detection]:
-        threshold = view.tuning.score_threshold
-        if self._levels:
+        sieve, threshold = self.reduction(view.tuning), view.tuning.score_threshold
+        if sieve:
+            boxes, scores = self._from_table(*sieve.read(outputs), threshold)
+        else:
             found = (_from_level(level, outputs, threshold) for level in self._levels)
             boxes, scores = map(np.concatenate, zip(*found))
-        else:
-            boxes, scores = self._from_table(outputs[self._output][0], threshold)
         return select_detections(boxes, scores, self.labels, *view)
 
-    def _from_table(self, table: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+    def _from_table(
+        self, places: np.ndarray, rows: np.ndarray, threshold: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         assert self._cells is not None
-        # A score is objectness times a probability, so one column rules out nearly every row.
-        (hits,) = (table[:, 4] > threshold).nonzero()
-        rows, cells = table[hits].astype(np.float32, copy=False), self._cells[hits]
+        # Shapes cannot tell the two exports apart, but offsets stay near 0 and pixels do not.
+        far = rows[-_LAST_CELLS:, 1] > self._network.input.size[1] / 4
+        passed = rows[:, 4] > threshold
+        rows, cells = rows[passed], self._cells[places[passed]]
         scores = rows[:, 5:] * rows[:, 4:5]
-        if self._in_pixels(table):
+        if np.count_nonzero(far) > _LAST_CELLS // 2:
             return corners(rows[:, :2], rows[:, 2:4]), scores
         return _boxes(rows, cells[:, :2], cells[:, 2:]), scores
-
-    def _in_pixels(self, table: np.ndarray) -> bool:
-        """Tell the two exports apart, which shapes cannot: offsets stay near 0, pixels do not."""
-        last_cells = table[-8:, 1]  # On the bottom row of the coarsest grid.
-        return bool(np.count_nonzero(last_cells > self._network.input.size[1] / 4) > 4)

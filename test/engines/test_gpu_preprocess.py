@@ -2,26 +2,72 @@
 
 import subprocess
 
+import cv2
+import numpy as np
 import pytest
 
 from dla_perception.base.errors import DeviceError
-from dla_perception.engines import cuda, gpu_preprocess, packing
-from test.support.kernel_cases import SPECS, assert_kernel_matches_cpu, assert_packing_matches_cpu
-from test.support.networks import patches
+from dla_perception.engines import cuda, gpu_preprocess, gpu_reductions, packing
+from dla_perception.engines.uploads import PictureUploader
+from dla_perception.images.frame import Frame
+from dla_perception.images.geometry import fit_picture, turned_square
+from dla_perception.images.yuv import YuvPicture
+from test.support.kernel_cases import (
+    SPECS,
+    assert_kernel_matches_cpu,
+    assert_packing_matches_cpu,
+    assert_unpacking_matches_cpu,
+)
+from test.support.networks import RED, patches
 from test.support.pipelines import assert_follows_the_patch, start
+from test.support.reduction_cases import REDUCTIONS, assert_reduction_matches_cpu
 
 
 @SPECS
-def test_the_kernel_matches_its_cpu_twin(jetson, spec):
+@pytest.mark.parametrize("gpu", ["Orin", "a card with its own memory"])
+def test_the_kernel_matches_its_cpu_twin(jetson, spec, gpu):
+    jetson.boot(gpu=gpu)
     assert_kernel_matches_cpu(spec)
 
 
-def test_a_picture_is_uploaded_once(jetson):
-    uploader, pictures = gpu_preprocess.PictureUploader(), [patches(), patches()]
-    with cuda.context() as driver:
-        for picture in (pictures[0], pictures[0], pictures[1], pictures[1]):
-            uploader.upload(picture, driver.Stream())
-    assert driver._counts["uploads"] == 2
+@REDUCTIONS
+def test_a_reduction_matches_its_cpu_twin(jetson, reduction):
+    assert_reduction_matches_cpu(reduction)
+
+
+def test_the_crops_of_a_picture_share_an_upload(jetson):
+    uploader, (first, second) = PictureUploader(), (patches(), patches())
+    crops = [turned_square((9.0, 9.0), 30.0, angle, (8, 8)) for angle in (0, 1)]
+    with cuda.context():
+        held = uploader.upload(first, crops[0])
+        assert uploader.upload(first, crops[1]) is held
+        assert uploader.upload(second, crops[1]).picture is second
+
+
+@pytest.mark.parametrize(
+    ("gpu", "side", "rows"),
+    [("card", 416, 468), ("card", 640, 360), ("card", 1920, 1080), ("Orin", 416, 0)],
+)
+def test_only_the_rows_that_a_resize_reads_are_sent(jetson, monkeypatch, gpu, side, rows):
+    jetson.boot(gpu=gpu)
+    sent = []
+    monkeypatch.setattr(jetson.driver, "memcpy_htod_async", lambda _, a, __: sent.append(a.size))
+    with cuda.context():
+        warp = fit_picture((1920, 1080), (side, side), "centre")
+        PictureUploader().upload(patches(size=(1920, 1080)), warp)
+    assert sent == [1080 * 4 + rows * 1920 * 3] * bool(rows)  # A Jetson reads them in place.
+
+
+def test_yuv_is_never_converted_on_the_cpu(jetson, manager, patch_model, monkeypatch):
+    pipeline, _ = start(manager, patch_model)
+    picture = patches((2, 3, RED))
+    (expected,) = pipeline.submit(Frame(picture)).result(30).detections
+    planar = cv2.cvtColor(picture.pixels, cv2.COLOR_BGR2YUV_I420)
+    y, chroma = planar[:96], np.dstack(planar[96:].reshape(2, 48, 64))
+    monkeypatch.setattr(YuvPicture, "pixels", None)
+    frame = Frame(YuvPicture(cv2.COLOR_YUV2BGR_NV12, y[:, :, None], chroma))
+    (found,) = pipeline.submit(frame).result(30).detections
+    assert found.label == expected.label and found.box == pytest.approx(expected.box, abs=1)
 
 
 def test_without_nvcc_the_cpu_prepares_the_tensor(jetson, manager, patch_model, monkeypatch):
@@ -36,7 +82,8 @@ def test_without_nvcc_the_cpu_prepares_the_tensor(jetson, manager, patch_model, 
 
 @pytest.mark.skipif(not cuda.find_nvcc(), reason="nvcc is not installed.")
 @pytest.mark.parametrize(
-    ("module", "kernel"), [(gpu_preprocess, b"to_float16"), (packing, b"pack_int8")]
+    ("module", "kernel"),
+    [(gpu_preprocess, b"to_int8"), (packing, b"unpack"), (gpu_reductions, b"list_peaks")],
 )
 def test_nvcc_compiles_the_kernels_for_orin(tmp_path, module, kernel):
     command = [cuda.find_nvcc(), "--cubin", "-arch=sm_87", "-o", tmp_path / "k.cubin"]
@@ -46,3 +93,4 @@ def test_nvcc_compiles_the_kernels_for_orin(tmp_path, module, kernel):
 
 def test_the_packing_kernels_match_their_cpu_twin(jetson):
     assert_packing_matches_cpu()
+    assert_unpacking_matches_cpu()

@@ -20,9 +20,15 @@ from dla_perception.models.model import Stage
 from dla_perception.models.onnx_files import content_hash, read_network
 from test.support import pipelines
 from test.support.graphs import assert_close, rules
-from test.support.kernel_cases import SPECS, assert_kernel_matches_cpu, assert_packing_matches_cpu
+from test.support.kernel_cases import (
+    SPECS,
+    assert_kernel_matches_cpu,
+    assert_packing_matches_cpu,
+    assert_unpacking_matches_cpu,
+)
 from test.support.networks import BLUE, RED, patch_finder, patch_scales, patches
 from test.support.pipelines import assert_follows_the_patch
+from test.support.reduction_cases import REDUCTIONS, assert_reduction_matches_cpu
 from test.support.zoo import NETWORKS
 
 HARDWARE = probe_hardware()
@@ -36,8 +42,15 @@ start = partial(pipelines.start, device="gpu")
 
 
 @SPECS
-def test_the_kernel_matches_its_cpu_twin(spec):
+@pytest.mark.parametrize("mapped", [False, True])
+def test_the_kernel_matches_its_cpu_twin(spec, mapped, monkeypatch):
+    monkeypatch.setattr(cuda, "shares_memory", lambda: mapped)  # Any GPU can do either.
     assert_kernel_matches_cpu(spec)
+
+
+@REDUCTIONS
+def test_a_reduction_kernel_matches_its_cpu_twin(reduction):
+    assert_reduction_matches_cpu(reduction)
 
 
 def test_the_tuned_path_and_its_cache(patch_model, monkeypatch):
@@ -110,6 +123,7 @@ def test_each_dla_core(patch_model):
 
 def test_the_packing_kernels_match_their_cpu_twin():
     assert_packing_matches_cpu()
+    assert_unpacking_matches_cpu()
 
 
 @pytest.mark.parametrize(

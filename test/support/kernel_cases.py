@@ -1,4 +1,6 @@
-"""The comparison of the CUDA kernel with its CPU twin, for a real GPU and for the stand-in."""
+"""The kernels for inputs and formats against their CPU twins, for a GPU and the stand-in."""
+
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -6,8 +8,10 @@ import pytest
 
 from dla_perception.engines import cuda
 from dla_perception.engines.bindings import PackedBinding
-from dla_perception.engines.gpu_preprocess import GpuPreprocessor, PictureUploader
+from dla_perception.engines.gpu_preprocess import GpuPreprocessor
 from dla_perception.engines.packing import Packing
+from dla_perception.engines.uploads import PictureUploader
+from dla_perception.images.encodings import raw_picture
 from dla_perception.images.frame import Picture
 from dla_perception.images.geometry import fit_picture, turned_square
 from dla_perception.images.tensors import CpuPreprocessor, InputSpec, Preprocessing
@@ -37,6 +41,13 @@ _PICTURES = [
     ("rgba", 4, (300, 2)),
     ("mono", 1, (255, 257)),
 ]
+_YUV = [  # With the padding of a row.
+    ("yuyv", (1280, 721), 0),
+    ("uyvy", (34, 77), 6),
+    ("nv12", (1280, 722), 0),
+    ("nv12", (61, 35), 3),
+    ("nv21", (641, 719), 0),
+]
 
 
 def _picture(order, channels, size, rng):
@@ -46,80 +57,123 @@ def _picture(order, channels, size, rng):
     return Picture(padded[:, : size[0]], order)
 
 
+def _yuv_picture(encoding, size, padding, rng):
+    width, height = size
+    planar = encoding.startswith("nv")
+    step = width * (1 if planar else 2) + padding
+    count = step * height + planar * max(step, width + width % 2) * -(-height // 2)
+    # Within BT.601's range nearly all the time, and smooth, as OpenCV's rounding needs.
+    levels = 128 + 125 * np.sin(np.arange(count) % step // 4 / 40 + np.arange(count) % 4 * 2)
+    levels += 20 * np.sin(np.arange(count) // step / 5 + rng.random())
+    data = levels.clip(0, 255).astype(np.uint8).tobytes()
+    fields = {"width": width, "height": height, "step": step, "is_bigendian": 0}
+    return raw_picture(SimpleNamespace(encoding=encoding, data=data, **fields))
+
+
+def _pictures(rng):
+    for order, channels, size in _PICTURES:
+        picture = _picture(order, channels, size, rng)
+        yield picture
+        if size[1] > 200:  # Only rows without padding are chosen among.
+            yield Picture(picture.pixels.copy(), order)
+    for case in _YUV:
+        yield _yuv_picture(*case, rng)
+
+
+def _run(kernel, uploader, picture, warp, host, stream):
+    """Return the tensor's memory after the kernel, where ``host`` gives it before."""
+    driver = cuda.driver()
+    tensor, upload = driver.mem_alloc(host.nbytes), uploader.upload(picture, warp)
+    driver.memcpy_htod_async(tensor, host, stream)
+    kernel.enqueue(tensor, upload, warp, stream)
+    driver.memcpy_dtoh_async(host, tensor, stream)
+    stream.synchronize()
+    return host
+
+
 def assert_kernel_matches_cpu(spec):
-    rng = np.random.default_rng(0)
     level = 1 / min(spec.preprocessing.std)
     expected = np.empty(spec.shape, spec.dtype)
     with cuda.context() as driver:
         uploader, stream = PictureUploader(), driver.Stream()
-        kernel, twin = GpuPreprocessor(spec, uploader), CpuPreprocessor(spec)
-        host = driver.pagelocked_empty(spec.shape, np.dtype(spec.dtype))
-        tensor = driver.mem_alloc(host.nbytes)
-        for order, channels, size in _PICTURES:
-            picture = _picture(order, channels, size, rng)
+        kernel, twin = GpuPreprocessor(spec), CpuPreprocessor(spec)
+        host = cuda.pinned(spec.shape, spec.dtype)
+        for index, picture in enumerate(_pictures(np.random.default_rng(0))):
+            size = picture.size
             for warp in (
                 fit_picture(size, spec.size, spec.preprocessing.fit),
                 turned_square((size[0] * 0.4, size[1] * 0.7), max(size) * 0.9, 0.6, spec.size),
                 turned_square((-50.0, 1e4), 30.0, -2.0, spec.size),
             ):
                 host.view(np.uint8)[...] = 255  # NaN in the float types: every element must change.
-                driver.memcpy_htod_async(tensor, host, stream)
-                kernel.enqueue(tensor, picture, warp, stream)
-                driver.memcpy_dtoh_async(host, tensor, stream)
-                stream.synchronize()
+                _run(kernel, uploader, picture, warp, host, stream)
                 twin.fill(expected, picture, warp)
                 error = np.abs(host.astype(np.float64) - expected) / level
                 # OpenCV interpolates in fixed point, so single levels differ.
-                assert error.max() <= 2.2, (order, size, warp)
-                assert error.mean() <= 0.3, (order, size, warp)
+                assert error.max() <= 2.2, (index, size, warp)
+                assert error.mean() <= 0.3, (index, size, warp)
         uploader.release()
-        del kernel, host, tensor, stream
+        del kernel, host, stream
+
+
+def _packed(values, block, row, scale):
+    """Return a packing with padded rows, and the values in it, by plain reshaping."""
+    _, channels, height, width = values.shape
+    packing = Packing(
+        channels, height, width, block, height * row * block, row * block, block, scale
+    )
+    native = np.zeros((-(-channels // block) * block, height, row), packing.dtype)
+    native[:channels, :, :width] = (
+        np.rint(values / np.float32(scale)).clip(-128, 127) if scale else values
+    )
+    return packing, np.moveaxis(native.reshape(-1, block, height, row), 1, 3).ravel()
 
 
 def assert_packing_matches_cpu():
-    """Odd sizes and padded rows, in each of the DLA's formats."""
-    rng = np.random.default_rng(0)
-    for channels, height, width, block, row, scale in (
-        (3, 17, 23, 4, 24, 0.0),
-        (3, 17, 23, 4, 32, 0.02),
-        (1, 1, 1, 4, 8, 0.0),
-        (85, 13, 21, 16, 21, 0.0),
-        (33, 5, 300, 32, 300, 0.01),
-        (5, 7, 9, 1, 32, 0.0),
+    """An input in each of the DLA's formats, with odd sizes and padded rows."""
+    for layout, channels, size, block, row, scale in (
+        ("nchw", 3, (23, 17), 4, 24, 0.0),
+        ("nchw", 3, (23, 17), 4, 32, 0.015),
+        ("nchw", 1, (1, 1), 4, 8, 0.0),
+        ("nchw", 3, (300, 5), 32, 300, 0.02),
+        ("nchw", 3, (9, 7), 1, 32, 0.0),
+        ("nhwc", 3, (9, 21), 16, 3, 0.0),
     ):
-        packing = Packing(
-            channels, height, width, block, height * row * block, row * block, block, scale
-        )
-        values = rng.normal(0, 1, (1, channels, height, width)).astype(np.float32)
-        expected = np.zeros((-(-channels // block) * block, height, row), packing.dtype)
-        expected[:channels, :, :width] = (
-            np.rint(values / np.float32(scale)).clip(-128, 127) if scale else values
-        )
-        expected = np.moveaxis(expected.reshape(-1, block, height, row), 1, 3).ravel()
+        recipe = Preprocessing(**{name: each[:channels] for name, each in _IMAGENET.items()})
+        spec = InputSpec("x", size, layout, "float32", recipe, channels)
+        pixels = np.random.default_rng(0).integers(0, 256, (*size[::-1], channels), np.uint8)
+        picture = Picture(pixels, "bgr" if channels == 3 else "mono")
+        warp, values = fit_picture(size, size, "stretch"), np.empty(spec.shape, spec.dtype)
+        CpuPreprocessor(spec).fill(values, picture, warp)
+        packing, expected = _packed(values, block, row, scale)
+        with cuda.context() as driver:
+            uploader, stream = PictureUploader(), driver.Stream()
+            binding = PackedBinding(packing, stream)
+            stored = cuda.pinned((packing.size,), packing.dtype)
+            binding.from_host(values)
+            driver.memcpy_dtoh_async(stored, binding.bound, stream)
+            stream.synchronize()
+            np.testing.assert_array_equal(stored, expected)
+            stored[...] = 0
+            _run(GpuPreprocessor(spec, packing), uploader, picture, warp, stored, stream)
+            np.testing.assert_array_equal(stored, expected)
+            uploader.release()
+            del binding, stored, stream
+
+
+def assert_unpacking_matches_cpu():
+    for *shape, block, row in ((3, 17, 23, 4, 24), (1, 1, 1, 4, 8), (85, 13, 21, 16, 21)):
+        values = np.random.default_rng(0).normal(0, 1, (1, *shape)).astype(np.float16)
+        packing, native = _packed(values, block, row, 0.0)
         for on_gpu in (False, True):
             with cuda.context() as driver:
-                stream = driver.Stream()
-                binding, stored = (
-                    PackedBinding(packing, stream),
-                    driver.pagelocked_empty(packing.size, expected.dtype),
-                )
-                stream.synchronize()
-                binding.host[...] = values
+                stream, found = driver.Stream(), cuda.pinned(values.shape, "float32")
+                binding, found[...] = PackedBinding(packing, stream), np.nan
+                driver.memcpy_htod_async(binding.bound, native, stream)
                 if on_gpu:
-                    binding.use_kernels(output=False)
-                    driver.memcpy_htod_async(binding.device, binding.host, stream)
-                    binding.from_device()
-                else:
-                    binding.from_host()
-                driver.memcpy_dtoh_async(stored, binding.bound, stream)
+                    binding.use_kernels()
+                binding.to_host(found)
                 stream.synchronize()
-                np.testing.assert_array_equal(stored, expected)
-                if not scale:
-                    binding.host[...] = np.nan
-                    if on_gpu:
-                        binding.use_kernels(output=True)
-                    binding.to_host(binding.host)
-                    stream.synchronize()
-                    binding.arrived(binding.host)
-                    np.testing.assert_array_equal(binding.host, values.astype(np.float16))
-                del binding, stored, stream
+                binding.arrived(found)
+                np.testing.assert_array_equal(found, values)
+                del binding, found, stream

@@ -19,10 +19,10 @@ from dla_perception.engines.building.jobs import Blueprint, BuildJob
 from dla_perception.engines.building.trt_builder import build_engine
 from dla_perception.engines.devices import GPU, Device
 from dla_perception.engines.engine import Engine
-from dla_perception.engines.gpu_preprocess import PictureUploader
 from dla_perception.engines.placement import read_placement
 from dla_perception.engines.runner import RunnerInfo
 from dla_perception.engines.trt_runner import TrtRunner
+from dla_perception.engines.uploads import PictureUploader
 from dla_perception.models.onnx_files import dimensions, load_onnx, with_batch_of_one
 from dla_perception.tasks.task import Network
 

@@ -29,22 +29,25 @@ class _Function:
             raise driver.Error("cuLaunchKernel failed: invalid value")
 
 
+def _compiled(source):
+    source += "".join(map(_LAUNCHER.format, re.findall(r"__global__ void (\w+)", source)))
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/kernels.so"
+        command = ["g++", "-O1", "-shared", "-fPIC", f"-I{Path(__file__).with_name('include')}"]
+        run = subprocess.run(
+            [*command, "-xc++", "-", "-o", library], input=source, capture_output=True, text=True
+        )
+        if run.returncode:
+            raise driver.CompileError(run.stderr)
+        return ctypes.CDLL(library)
+
+
 class SourceModule:
     def __init__(self, source, nvcc, no_extern_c, cache_dir):
         driver._need_context()
-        source += "".join(map(_LAUNCHER.format, re.findall(r"__global__ void (\w+)", source)))
-        with tempfile.TemporaryDirectory() as folder:
-            library = f"{folder}/kernels.so"
-            command = ["g++", "-O1", "-shared", "-fPIC", f"-I{Path(__file__).with_name('include')}"]
-            run = subprocess.run(
-                [*command, "-xc++", "-", "-o", library],
-                input=source,
-                capture_output=True,
-                text=True,
-            )
-            if run.returncode:
-                raise driver.CompileError(run.stderr)
-            self._library = ctypes.CDLL(library)
+        # Kept on a module that outlives this one, which is imported anew for each test.
+        libraries = vars(ctypes).setdefault("_stand_in_kernels", {})
+        self._library = libraries[source] = libraries.get(source) or _compiled(source)
 
     def get_function(self, name):
         return _Function(getattr(self._library, f"launch_{name}"))

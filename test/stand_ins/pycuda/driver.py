@@ -9,7 +9,7 @@ import numpy as np
 
 _thread = threading.local()
 _live = weakref.WeakSet()
-_counts = {"allocations": 0, "uploads": 0, "streams": 0}
+_counts = {"allocations": 0, "streams": 0}
 
 
 class Error(Exception):
@@ -23,6 +23,14 @@ class CompileError(Error):
 class event_flags:
     BLOCKING_SYNC = 1
     DISABLE_TIMING = 2
+
+
+class host_alloc_flags:
+    DEVICEMAP = 2
+
+
+class device_attribute:
+    INTEGRATED = 18
 
 
 def _need_context():
@@ -63,6 +71,9 @@ class Device:
     def compute_capability(self):
         return 8, 7
 
+    def get_attribute(self, attribute):
+        return {device_attribute.INTEGRATED: self.name() in ("Orin", "Xavier")}[attribute]
+
     def retain_primary_context(self):
         return Context()
 
@@ -73,6 +84,9 @@ class Stream:
         _check_sticky_error()
         _counts["streams"] += 1
         self.handle = _counts["streams"]
+
+    def wait_for_event(self, event):
+        _need_context()
 
     def synchronize(self):
         _need_context()
@@ -105,13 +119,25 @@ def mem_alloc(size):
     return DeviceAllocation(size)
 
 
-def pagelocked_zeros(shape, dtype):
+class _HostAllocation(bytearray):
+    def get_device_pointer(self):
+        _need_context()
+        if not self.mapped:
+            raise Error("cuMemHostGetDevicePointer failed: invalid argument")
+        return np.frombuffer(self, np.uint8).ctypes.data
+
+
+def pagelocked_empty(shape, dtype, mem_flags=0):
     _need_context()
     _counts["allocations"] += 1
-    return np.zeros(shape, dtype)
+    memory = _HostAllocation(b"\xff" * int(np.prod(shape)) * dtype.itemsize)
+    memory.mapped = mem_flags & host_alloc_flags.DEVICEMAP
+    return np.ndarray(shape, dtype, memory)
 
 
-pagelocked_empty = pagelocked_zeros
+def memset_d8_async(address, value, count, stream):
+    _need_context()
+    ctypes.memset(address, value, count)
 
 
 def _checked_size(array, allocation):
@@ -122,7 +148,6 @@ def _checked_size(array, allocation):
 
 
 def memcpy_htod_async(destination, source, stream):
-    _counts["uploads"] += 1
     ctypes.memmove(int(destination), source.ctypes.data, _checked_size(source, destination))
 
 

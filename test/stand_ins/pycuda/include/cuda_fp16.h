@@ -7,7 +7,9 @@
 #define __global__
 
 struct Index { unsigned x, y; };
-static thread_local Index blockIdx, blockDim, threadIdx;
+static thread_local Index gridDim, blockIdx, blockDim, threadIdx;
+
+inline int atomicAdd(int* total, int step) { return (*total += step) - step; }
 
 struct __half { unsigned short bits; };
 
@@ -21,21 +23,24 @@ inline __half __float2half(float value) {
 
 inline float __half2float(__half value) {
   const int exponent = value.bits >> 10 & 31, mantissa = value.bits & 1023;
+  if (exponent == 31) return mantissa ? NAN : value.bits >> 15 ? -INFINITY : INFINITY;
   const float size = exponent ? ldexpf(mantissa + 1024, exponent - 25) : ldexpf(mantissa, -24);
   return value.bits >> 15 ? -size : size;
 }
 
-// Calls a kernel of two pointers and a packed struct once per thread of the grid.
+// Calls a kernel of two pointers and a packed struct once per thread of the grid. A GPU keeps no
+// order, so this goes backwards.
 template <typename A, typename B, typename C>
 int launch(void (*kernel)(A*, B*, C), const unsigned* sizes, void* a, void* b, char* c, int bytes) {
   C packed;
   if (bytes != sizeof packed) return 1;
   memcpy(&packed, c, bytes);
   blockDim = {sizes[2], sizes[3]};
-  for (blockIdx.y = 0; blockIdx.y < sizes[1]; ++blockIdx.y)
-    for (blockIdx.x = 0; blockIdx.x < sizes[0]; ++blockIdx.x)
-      for (threadIdx.y = 0; threadIdx.y < blockDim.y; ++threadIdx.y)
-        for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x)
+  gridDim = {sizes[0], sizes[1]};
+  for (blockIdx.y = gridDim.y; blockIdx.y--;)
+    for (blockIdx.x = gridDim.x; blockIdx.x--;)
+      for (threadIdx.y = blockDim.y; threadIdx.y--;)
+        for (threadIdx.x = blockDim.x; threadIdx.x--;)
           kernel(static_cast<A*>(a), static_cast<B*>(b), packed);
   return 0;
 }

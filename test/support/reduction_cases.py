@@ -1,0 +1,57 @@
+"""The kernels that reduce outputs against their CPU twins, for a real GPU and the stand-in."""
+
+import numpy as np
+import pytest
+
+from dla_perception.engines import cuda
+from dla_perception.engines.bindings import Binding
+from dla_perception.engines.collecting import Collector
+from dla_perception.tasks.reductions import REDUCED, PeakSearch, Sieve
+
+REDUCTIONS = pytest.mark.parametrize(
+    "reduction",
+    [
+        Sieve("out", (3549, 85, 1), (4, 5), 0.9, keep_last=8),
+        Sieve("out", (1, 6, 1), (4, 5), 2.0),  # Nothing passes.
+        Sieve("out", (513, 7, 1), (4, 5), -np.inf),  # Everything but NaN does.
+        Sieve("out", (1, 11, 1029), (4, 9), 0.95),
+        PeakSearch("out", (18, 23, 17), False, 18, shared=False),
+        PeakSearch("out", (57, 9, 31), True, 18, shared=True),
+        PeakSearch("out", (3, 2, 1), False, 2, shared=False),
+    ],
+    ids=lambda each: f"{type(each).__name__}{each.shape}",
+)
+
+
+def _outputs(shape, dtype):
+    """Yield values with many ties, as quantised ones have, then with some that are not finite."""
+    rng = np.random.default_rng(0)
+    yield (rng.integers(0, 12, shape) / 11).astype(dtype)
+    values = rng.uniform(-0.2, 1, shape).astype(dtype)
+    for wild in (np.nan, np.inf, -np.inf):
+        values[rng.random(shape) < 0.02] = wild
+    yield values
+
+
+def assert_reduction_matches_cpu(reduction):
+    for dtype in ("float32", "float16"):
+        with cuda.context() as driver:
+            stream = driver.Stream()
+            binding = Binding(reduction.shape, dtype, stream)
+            collector = Collector({"out": binding}, stream)
+            collector.use_kernels(reduces=True)
+            for values in _outputs(reduction.shape, dtype):
+                binding.from_host(values)
+                outputs = collector.enqueue(reduction)
+                stream.synchronize()
+                collector.arrived(outputs, reduction)
+                found, expected = reduction.read(outputs), reduction.read({"out": values})
+                if isinstance(reduction, Sieve):
+                    assert set(outputs) == {REDUCED}
+                    np.testing.assert_array_equal(found[0], expected[0])
+                    np.testing.assert_array_equal(found[1], expected[1])
+                else:
+                    assert REDUCED in outputs and ("out" in outputs) == reduction.shared
+                    np.testing.assert_allclose(found, expected, atol=1e-3)
+                del outputs
+            del binding, collector, stream
