@@ -43,11 +43,17 @@ def write_model(folder: Path) -> str:
     return str(folder / "simulated.yaml")
 
 
+def fixed_output() -> np.ndarray:
+    """Return what every simulated inference gives: YOLOX's table, with a few objects in it."""
+    table = np.zeros((1, _CELLS, _COLUMNS), np.float32)
+    table[0, 100 : 100 * (_OBJECTS + 1) : 100, 4:6] = 0.9
+    return table
+
+
 class _FixedRunner(Runner):
     def __init__(self, cores: SimulatedCores, info: RunnerInfo) -> None:
         self._cores, self.info = cores, info
-        self._outputs = {"output": np.zeros((1, _CELLS, _COLUMNS), np.float32)}
-        self._outputs["output"][0, 100 : 100 * (_OBJECTS + 1) : 100, 4:6] = 0.9
+        self._outputs = {"output": fixed_output()}
 
     def infer(
         self, picture: Picture, warp: Warp, staged: object = None, reduction: object = None
@@ -65,7 +71,8 @@ class _FixedRunner(Runner):
 class SimulatedCores(Backends):
     """Each inference sleeps for a fixed time, as a thread does while it waits for a device.
 
-    That time includes preprocessing, as it does on a Jetson by default. Decoding is real.
+    That time includes preprocessing, as it does on a Jetson by default. Decoding is real, and so
+    is preprocessing where the CPU is asked to do it.
     """
 
     def __init__(self, count: int, seconds: float, load_seconds: float = 0.0) -> None:
@@ -88,7 +95,7 @@ class SimulatedCores(Backends):
     ) -> Runner:
         time.sleep(self._load_seconds)
         return _FixedRunner(
-            self, RunnerInfo(device, options.precision, "gpu", Placement(1, 0, 1.0))
+            self, RunnerInfo(device, options.precision, preprocess, Placement(1, 0, 1.0))
         )
 
     def context_lost(self, device: Device) -> bool:

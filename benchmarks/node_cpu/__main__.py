@@ -1,0 +1,141 @@
+"""Runs the camera and each node in turn, and is the consumer that counts their results."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Iterator, Mapping, NamedTuple
+
+import numpy as np
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from vision_msgs.msg import Detection2DArray
+
+from benchmarks import node_cpu
+from dla_perception.evaluation.simulated import write_model
+from dla_perception.ros.environment import PROFILE_VARIABLE, tuned_environment
+
+_NAMESPACE = f"/node_cpu_{os.getpid()}"
+_WARM_FRAMES, _START_SECONDS = 30, 60.0
+_OURS, _PLAIN = "ours", "plain, with our settings"
+
+
+class Turn(NamedTuple):
+    """What one node did in one stretch of time."""
+
+    seconds: float
+    sent: int
+    published: int
+    cpu_ms: float  # Per frame published.
+    last: Detection2DArray
+
+
+@contextmanager
+def _process(module: str, settings: Mapping[str, str], *parameters: str) -> Iterator[Any]:
+    command = [sys.executable, "-m", f"{node_cpu.__name__}.{module}", "--ros-args"]
+    command += ["-r", f"__ns:={_NAMESPACE}", "--log-level", "warn"]
+    command += [word for each in parameters for word in ("-p", each)]
+    with subprocess.Popen(command, env={**os.environ, **settings}) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def _cpu_seconds(pid: int) -> float:
+    """Return the user and system time of all of a process's threads, DDS's among them."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _turn(process: Any, consumer: Any, executor: Any, frames: int) -> Turn:
+    inbox: list[Detection2DArray] = []
+    subscription = consumer.create_subscription(Detection2DArray, "detections", inbox.append, 100)
+
+    def receive(count: int, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while len(inbox) < count:
+            if process.poll() is not None or time.monotonic() > deadline:
+                sys.exit(f"{process.args[2]} gave only {len(inbox)} results. See its output above.")
+            executor.spin_once(timeout_sec=0.5)
+
+    receive(_WARM_FRAMES, _START_SECONDS)
+    began, cpu = time.monotonic(), _cpu_seconds(process.pid)
+    receive(_WARM_FRAMES + frames, _START_SECONDS + 3 * frames / node_cpu.RATE)
+    seconds, cpu = time.monotonic() - began, _cpu_seconds(process.pid) - cpu
+    consumer.destroy_subscription(subscription)
+    sent = inbox[-1].header.stamp.sec - inbox[_WARM_FRAMES - 1].header.stamp.sec
+    return Turn(seconds, sent, frames, 1e3 * cpu / frames, inbox[-1])
+
+
+def _same(first: Detection2DArray, second: Detection2DArray) -> bool:
+    def contents(message: Detection2DArray) -> tuple[list[str], list[list[float]]]:
+        found = sorted(message.detections, key=lambda each: each.bbox.center.position.y)
+        named = [
+            (each.results[0].hypothesis, each.bbox, each.bbox.center.position) for each in found
+        ]
+        numbers = [[what.score, at.x, at.y, box.size_x, box.size_y] for what, box, at in named]
+        return [what.class_id for what, _, _ in named], numbers
+
+    (labels, numbers), (other_labels, other_numbers) = contents(first), contents(second)
+    return bool(labels) and labels == other_labels and np.allclose(numbers, other_numbers, 0, 0.01)
+
+
+def _report(turns: Mapping[str, list[Turn]]) -> None:
+    print("| Node | Camera, Hz | Published | CPU per frame, ms | Ours over it | Same boxes |")
+    print("|---|---|---|---|---|---|")
+    for name, own in turns.items():
+        sent, pairs = sum(each.sent for each in own), list(zip(turns[_OURS], own))
+        ratios = sorted(ours.cpu_ms / theirs.cpu_ms for ours, theirs in pairs)
+        cells = (
+            name,
+            f"{sent / sum(each.seconds for each in own):.1f}",
+            f"{sum(each.published for each in own)} of {sent}",
+            f"{statistics.median(each.cpu_ms for each in own):.2f}",
+            f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})",
+            "yes" if all(_same(ours.last, theirs.last) for ours, theirs in pairs) else "NO",
+        )
+        print(f"| {' | '.join(cells)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=node_cpu.__doc__)
+    parser.add_argument("--frames", type=int, default=210, help="In each turn of a node.")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--preprocess", choices=("cpu", "gpu"), default="cpu", help="Ours alone.")
+    arguments = parser.parse_args()
+    if not importlib.util.find_spec("cv_bridge"):
+        sys.exit("The plain node needs cv_bridge. Install ros-$ROS_DISTRO-cv-bridge.")
+    tuned = tuned_environment(os.environ)
+    profile = {name: value for name, value in tuned.items() if name == PROFILE_VARIABLE}
+    rclpy.init()
+    consumer, executor = (
+        rclpy.create_node("consumer", namespace=_NAMESPACE),
+        SingleThreadedExecutor(),
+    )
+    executor.add_node(consumer)
+    with tempfile.TemporaryDirectory() as folder, _process("camera", tuned):
+        values = f"model:={write_model(Path(folder))}", f"preprocess:={arguments.preprocess}"
+        sides = {
+            _OURS: ("ours", tuned, *values),
+            _PLAIN: ("plain", tuned),
+            "plain, with our DDS profile": ("plain", profile),
+            "plain, with default settings": ("plain", {}),
+        }
+        turns: dict[str, list[Turn]] = {name: [] for name in sides}
+        for name in [*sides] * arguments.rounds:
+            with _process(*sides[name]) as process:
+                turns[name].append(_turn(process, consumer, executor, arguments.frames))
+    _report(turns)
+
+
+if __name__ == "__main__":
+    main()
