@@ -14,9 +14,10 @@ from dla_perception.base.progress import Progress
 from dla_perception.engines.backends import Backends
 from dla_perception.engines.devices import Device, Hardware
 from dla_perception.engines.placement import Placement
-from dla_perception.engines.runner import BuildOptions, Runner, RunnerInfo
+from dla_perception.engines.runner import BuildOptions, Runner, RunnerInfo, Staged
 from dla_perception.images.frame import Picture
 from dla_perception.images.geometry import Warp
+from dla_perception.images.tensors import InputSpec
 from dla_perception.models.model import Stage
 from dla_perception.tasks.task import Outputs
 
@@ -54,6 +55,9 @@ class _FixedRunner(Runner):
     def __init__(self, cores: SimulatedCores, info: RunnerInfo) -> None:
         self._cores, self.info = cores, info
         self._outputs = {"output": fixed_output()}
+
+    def stage(self, spec: InputSpec, picture: Picture, warp: Warp) -> Staged | None:
+        return super().stage(spec, picture, warp) if self.info.preprocess == "cpu" else None
 
     def infer(
         self, picture: Picture, warp: Warp, staged: object = None, reduction: object = None
