@@ -92,6 +92,17 @@ def _distances(values: np.ndarray) -> np.ndarray:
     return np.asarray(weights @ np.arange(_BINS, dtype=np.float32) / weights.sum(axis=2))
 
 
+def _passing_cells(level: heads.SplitLevel, outputs: Outputs, threshold: float) -> list[np.ndarray]:
+    """Return rows of column, row and stride, and then of each part, with probabilities."""
+    parts = level.read(outputs)
+    best = heads.best_scores(parts[1])
+    logits = heads.holds_logits(best)
+    rows, columns = heads.passing(best, threshold, logits)
+    box, classes, *rest = (heads.at_cells(part, rows, columns) for part in parts)
+    places = np.array([columns, rows, np.full_like(rows, level.stride)]).T
+    return [places, box, heads.probabilities(classes, logits), *rest]
+
+
 class _Raw:
     """The last convolutions of each stride."""
 
@@ -102,25 +113,18 @@ class _Raw:
         self.classes, self.point_width = widths
 
     def read(self, outputs: Outputs, threshold: float) -> Candidates:
-        found = (self._level(level, outputs, threshold) for level in self._levels)
-        return Candidates(*map(np.concatenate, zip(*found)))
-
-    def _level(self, level: heads.SplitLevel, outputs: Outputs, threshold: float) -> Candidates:
-        parts = level.read(outputs)
-        best = np.fmax.reduce(parts[1])
-        logits = heads.holds_logits(best)
-        rows, columns = (best > heads.cut_off(threshold, logits)).nonzero()
-        box, classes, *rest = (heads.at_cells(part, rows, columns) for part in parts)
-        cells, sides = np.stack([columns, rows], axis=1), _distances(box)
-        boxes = np.hstack([cells + 0.5 - sides[:, :2], cells + 0.5 + sides[:, 2:]]) * level.stride
-        points = rest[0].copy() if rest else np.empty((len(rows), 0), np.float32)
-        for axis in range(2):
-            offsets = points[:, axis :: self._values]
-            offsets = offsets + 0.5 if box.shape[1] == 4 else 2 * offsets  # YOLO26's differ.
-            points[:, axis :: self._values] = (offsets + cells[:, axis, None]) * level.stride
-        if self._values == 3:
-            points[:, 2::3] = heads.probabilities(points[:, 2::3], logits=True)
-        return Candidates(boxes, heads.probabilities(classes, logits), points)
+        found = (_passing_cells(level, outputs, threshold) for level in self._levels)
+        places, box, scores, *rest = map(np.concatenate, zip(*found))
+        cells, strides, sides = places[:, :2], places[:, 2:], _distances(box)
+        boxes = np.hstack([cells + 0.5 - sides[:, :2], cells + 0.5 + sides[:, 2:]]) * strides
+        if not rest:
+            return Candidates(boxes, scores, np.empty((len(boxes), 0), np.float32))
+        points = rest[0].reshape(len(boxes), self.point_width // self._values, self._values)
+        offsets = points[..., :2]
+        offsets = offsets + 0.5 if box.shape[1] == 4 else 2 * offsets  # YOLO26's differ.
+        points[..., :2] = (offsets + cells[:, None]) * strides[:, None]
+        points[..., 2:] = heads.probabilities(points[..., 2:], logits=True)
+        return Candidates(boxes, scores, points.reshape(-1, self.point_width))
 
 
 def sieve_of(form: Form, threshold: float) -> Sieve | None:
