@@ -56,6 +56,7 @@ class Runner(ABC):
     """One thread at a time may use the runners of one device."""
 
     info: RunnerInfo
+    tail = b""  # Of a cut engine, whose outputs are then what ``Tail.later`` gives.
     _tensors: TensorMaker | None = None
 
     def stage(self, spec: InputSpec, picture: Picture, warp: Warp) -> Staged | None:

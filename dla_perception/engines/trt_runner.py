@@ -43,7 +43,7 @@ class TrtRunner(Runner):
         )
         self._model_spec, self._spec = network.input, engine.interface.input_spec(network.input)
         self._uploader = uploader
-        self._finish = engine.interface.finisher()
+        self._finish, self.tail = engine.interface.finisher(), engine.interface.tail
         self._forget()
         try:
             with cuda.context() as self._driver:
