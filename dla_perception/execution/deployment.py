@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import Mapping, NamedTuple, Sequence
+from functools import partial
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from dla_perception.base.errors import DeviceError, InputError
 from dla_perception.base.progress import Progress
@@ -19,8 +20,10 @@ from dla_perception.execution.claims import Claims
 from dla_perception.execution.precision import ByStage, scaled
 from dla_perception.execution.runner_pool import CoreFull, RunnerPool
 from dla_perception.execution.settings import Settings
+from dla_perception.execution.shortcuts import Shortcut, find_shortcut
+from dla_perception.images.geometry import Size
 from dla_perception.models.model import Model
-from dla_perception.tasks.task import Tuning
+from dla_perception.tasks.task import Outputs, Request, Tuning
 
 
 class Attempt(NamedTuple):
@@ -43,6 +46,20 @@ class Deployment:
     attempts: tuple[Attempt, ...]
     warnings: tuple[str, ...]  # Whatever differs from the request, with the reason.
     resources: ExitStack = field(repr=False)
+    shortcut: Shortcut | None = None
+
+    def decoding(
+        self, request: Request, picture: Size, tuning: Tuning, outputs: Outputs
+    ) -> Callable[[], Any]:
+        """Return the call that decodes what one of these runners gave. Other seats may differ."""
+        if self.shortcut and self.shortcut.stage == request.stage:
+            return partial(self.shortcut.decode, picture, tuning, outputs)
+        return partial(request.decode, outputs)
+
+    def _ending(self, stage: str) -> str:
+        if self.shortcut and self.shortcut.stage == stage:
+            return ", decoded from its raw heads"
+        return ", its tail on the CPU" if self.runners[stage].tail else ""
 
     def summary(self) -> str:
         """Say in one line where and how the model runs."""
@@ -52,7 +69,7 @@ class Deployment:
         placements = ((name, runner.info.placement) for name, runner in self.runners.items())
         return f"{text}; " + "; ".join(
             f"{name}: {each.dla_mac_share:.1%} of the arithmetic in {each.dla_subgraphs} DLA "
-            f"subgraphs, {each.gpu_layers} layers on the GPU"
+            f"subgraphs, {each.gpu_layers} layers on the GPU{self._ending(name)}"
             for name, each in placements
         )
 
@@ -159,6 +176,7 @@ class Deployer:
                     *_unused(settings, candidate),
                     *(note for runner in runners.values() for note in runner.info.warnings),
                 ]
+                shortcut = find_shortcut(model, runners[next(iter(model.task.stages))].tail)
                 return Deployment(
                     model,
                     candidate.device,
@@ -167,6 +185,7 @@ class Deployer:
                     (*attempts, Attempt(candidate.device, candidate.precision)),
                     tuple(dict.fromkeys(warnings)),
                     claim.pop_all(),
+                    shortcut,
                 )
         raise DeviceError(" ".join(f"Cannot use {each.device}: {each.error}" for each in attempts))
 

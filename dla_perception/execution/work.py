@@ -78,11 +78,11 @@ def _do(job: Job) -> Any:
         assert job.seat and inference
         runner = job.seat.deployment.runners[inference.stage]
         picture, request = run.ticket.frame.picture(), inference.request
-        return runner.infer(picture, request.warp, inference.staged, request.reduction)
+        outputs = runner.infer(picture, request.warp, inference.staged, request.reduction)
+        return job.seat.deployment.decoding(request, picture.size, run.tuning, outputs)
     if job.kind == DECODE:
-        assert inference
-        outputs, job.outputs = job.outputs, None  # The engine has them back as this call ends.
-        return inference.request.decode(outputs)
+        decoding, job.outputs = job.outputs, None  # The engine has them back as this call ends.
+        return decoding()
     assert run.result
     run.result = job.lane.follower.follow(run.result, run.ticket.arrived, job.lane.settings)
     return job.lane.on_result(run.result)
