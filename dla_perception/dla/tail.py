@@ -15,7 +15,7 @@ _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32
 
 
 def _widened(halves: np.ndarray) -> np.ndarray:
-    """Looking values up takes less than half as long as NumPy's own conversion."""
+    """Looking values up is quicker than NumPy's own conversion."""
     return np.asarray(_HALVES.take(halves.view(np.uint16), mode="wrap"))
 
 
