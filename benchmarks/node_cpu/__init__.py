@@ -6,4 +6,21 @@ and returns a fixed YOLOX-Nano output with five objects. It costs neither side a
 the device, or a driver call. Needs cv_bridge, for the plain node.
 """
 
+from __future__ import annotations
+
+import signal
+from typing import Callable
+
+import rclpy
+from rclpy.signals import SignalHandlerOptions
+
 RATE, SIZE, DEVICE_SECONDS = 30, (1920, 1080), 0.005
+
+
+def run(work: Callable[[Callable[[], bool]], None]) -> None:
+    """Work until told to stop, and leave in order, or DDS's shared memory would stay behind."""
+    signals: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, frame: signals.append(number))
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    work(lambda: bool(signals))
+    rclpy.shutdown()

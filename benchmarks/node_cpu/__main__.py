@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Iterator, Mapping, NamedTuple
 
@@ -24,7 +24,7 @@ from dla_perception.evaluation.simulated import write_model
 from dla_perception.ros.environment import PROFILE_VARIABLE, tuned_environment
 
 _NAMESPACE = f"/node_cpu_{os.getpid()}"
-_WARM_FRAMES, _START_SECONDS = 30, 60.0
+_WARM_FRAMES, _START_SECONDS, _STOP_SECONDS = 30, 60.0, 5.0
 _OURS, _PLAIN = "ours", "plain, with our settings"
 
 
@@ -48,6 +48,9 @@ def _process(module: str, settings: Mapping[str, str], *parameters: str) -> Iter
             yield process
         finally:
             process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_STOP_SECONDS)
+            process.kill()
 
 
 def _cpu_seconds(pid: int) -> float:
@@ -108,7 +111,7 @@ def _report(turns: Mapping[str, list[Turn]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=node_cpu.__doc__)
-    parser.add_argument("--frames", type=int, default=210, help="In each turn of a node.")
+    parser.add_argument("--frames", type=int, default=150, help="In each turn of a node.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--preprocess", choices=("cpu", "gpu"), default="cpu", help="Ours alone.")
     arguments = parser.parse_args()

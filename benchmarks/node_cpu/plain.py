@@ -6,16 +6,17 @@ cv_bridge makes no copy, the grid is made once, and NMS sees only what passed th
 from __future__ import annotations
 
 import time
+from typing import Callable
 
 import cv2
 import numpy as np
-import rclpy
 from cv_bridge import CvBridge
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
-from benchmarks.node_cpu import DEVICE_SECONDS
+from benchmarks.node_cpu import DEVICE_SECONDS, run
 from dla_perception.evaluation.simulated import fixed_output
 from dla_perception.tasks.boxes import class_labels
 
@@ -72,6 +73,12 @@ class Detector(Node):
         self._publisher.publish(message)
 
 
+def main(stopped: Callable[[], bool]) -> None:
+    node, executor = Detector(), SingleThreadedExecutor()
+    executor.add_node(node)
+    while not stopped():
+        executor.spin_once()
+
+
 if __name__ == "__main__":
-    rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
-    rclpy.spin(Detector())
+    run(main)
