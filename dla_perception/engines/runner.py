@@ -53,7 +53,7 @@ class RunnerInfo(NamedTuple):
 
 
 class Runner(ABC):
-    """One thread at a time may use the runners of one device."""
+    """One thread at a time may use the runners of a device, unless ``launched`` lets one follow."""
 
     info: RunnerInfo
     tail = b""  # Of a cut engine, whose outputs are then what ``Tail.later`` gives.

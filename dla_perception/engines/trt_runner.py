@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dla_perception.base.errors import DeviceError
+from dla_perception.base.launches import launched
 from dla_perception.engines import cuda, trt_api
 from dla_perception.engines.bindings import Binding, make_binding
 from dla_perception.engines.collecting import Collector
@@ -49,6 +50,9 @@ class TrtRunner(Runner):
             with cuda.context() as self._driver:
                 self._load(engine, network)
                 self._choose_preprocessing(reduces=not engine.interface.tail)
+                # The CPU packs and converts in buffers that the next inference would overwrite.
+                packs = any(each.packing for each in self._bindings.values())
+                self._followable = bool(self._gpu_preprocessor) or not (packs or self._converts)
                 # TensorRT sets itself up on its first run, which no graph may hold.
                 self._enqueue()
                 self._wait()
@@ -86,16 +90,22 @@ class TrtRunner(Runner):
                     staged = self._tensors.make(picture, warp)
                 fed.from_host(self._for_the_engine(staged))
             self._launch()
-            outputs = self._collector.enqueue(reduction)
-            self._wait()
+            outputs, done = self._collector.enqueue(reduction), self._mark()
+            launched(self._followable)
+            done.synchronize()
         self._collector.arrived(outputs, reduction)
         return self._finish(outputs)
 
+    @property
+    def _converts(self) -> bool:
+        ours, models = self._spec, self._model_spec
+        return (ours.layout, ours.dtype) != (models.layout, models.dtype)
+
     def _for_the_engine(self, tensor: np.ndarray) -> np.ndarray:
         """Turn the model's input into that of a graph which was cut at its start."""
-        turns = self._spec.layout != self._model_spec.layout
-        if not turns and self._spec.dtype == self._model_spec.dtype:
+        if not self._converts:
             return tensor
+        turns = self._spec.layout != self._model_spec.layout
         if self._converted is None:
             self._converted = cuda.pinned(self._spec.shape, self._spec.dtype)
         self._converted[...] = tensor.transpose(0, 3, 1, 2) if turns else tensor
@@ -123,7 +133,7 @@ class TrtRunner(Runner):
         self._tensors = None
         self._converted = None
         self._bindings: dict[str, Binding] = {}
-        self._done: Any = None
+        self._events: list[Any] = []
         self._stream: Any = None
 
     def _load(self, engine: Engine, network: Network) -> None:
@@ -134,7 +144,8 @@ class TrtRunner(Runner):
         self._stream = self._driver.Stream(cuda.STREAM_NON_BLOCKING)
         flags = self._driver.event_flags
         # A blocking event sleeps while the device works; a stream's own wait spins on a CPU core.
-        self._done = self._driver.Event(flags.BLOCKING_SYNC | flags.DISABLE_TIMING)
+        sleeping = flags.BLOCKING_SYNC | flags.DISABLE_TIMING
+        self._events = [self._driver.Event(sleeping) for _ in range(2)]
         for name in map(self._engine.get_tensor_name, range(self._engine.num_io_tensors)):
             scale = engine.interface.input_scale * (name == self._spec.name)
             self._bindings[name] = make_binding(
@@ -187,5 +198,10 @@ class TrtRunner(Runner):
             raise trt_api.failure(f"cannot run the engine on {self.info.device}")
 
     def _wait(self) -> None:
-        self._done.record(self._stream)
-        self._done.synchronize()
+        self._mark().synchronize()
+
+    def _mark(self) -> Any:
+        """Return an event for all that is on the stream. Two inferences may be under way."""
+        self._events.reverse()
+        self._events[0].record(self._stream)
+        return self._events[0]

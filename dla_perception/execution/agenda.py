@@ -14,27 +14,44 @@ from dla_perception.execution.statistics import Meter
 
 
 class Unit:
-    """One device. It does one job at a time."""
+    """One device. It does one job at a time, and near that one's end may hold the next."""
 
     def __init__(self) -> None:
-        self.job: Job | None = None
+        self.jobs: list[Job] = []
         self.meter = Meter()
         self.usage = policy.Usage()
         self.faults = 0
         self._overflow = (-math.inf, 0.0)  # The start and the length of the latest such job.
 
+    @property
+    def hung(self) -> bool:
+        """Whether a job that was given up still holds it."""
+        return any(job.hung for job in self.jobs)
+
+    def opening(self, now: float) -> float:
+        """Return from when it takes another job, as far as that is known."""
+        if not self.jobs:
+            return now
+        job = self.jobs[0]
+        if len(self.jobs) > 1 or not job.followable:
+            return math.inf
+        opens, closes = policy.following_window(job.started, job.expected)
+        return opens if now <= closes else math.inf
+
     def begin(self, job: Job) -> None:
         """Take a job."""
-        self.job = job
+        job.queued = bool(self.jobs)
+        self.jobs.append(job)
         self._note_overflow(job, job.expected)
 
-    def end(self, now: float) -> None:
-        """Become free."""
-        assert self.job
-        self._note_overflow(self.job, 0.0 if self.job.hung else now - self.job.started)
-        self.meter.add(self.job.started, now)
-        self.usage = self.usage.plus(now - self.job.started, now)
-        self.job = None
+    def end(self, job: Job, now: float) -> None:
+        """Let go of a job. One that waited behind it starts now."""
+        self._note_overflow(job, 0.0 if job.hung else now - job.started)
+        self.meter.add(job.started, now)
+        self.usage = self.usage.plus(now - job.started, now)
+        if job is not self.jobs[-1] and not self.jobs[-1].hung:
+            self.jobs[-1].started = now
+        self.jobs.remove(job)
 
     def rested(self, share: float) -> float:
         """Return when overflow, that of all pipelines together, is back within ``share``."""
@@ -65,26 +82,30 @@ class Agenda:
         return self._rivals or bool(lane.waiting and not lane.settings.lossless)
 
     def idle_seat(self, fleet: Fleet, share: float, rank: policy.Rank) -> Seat | None:
-        """Return a seat that can start at once: overflow last, and else the less used first."""
+        """Return a seat that takes a job now: overflow last, and else the sooner or less used."""
         idle = []
         for seat in fleet.usable:
             unit, holder = self._units[seat.device], self._held.get(seat.device)
-            if unit.job or (holder and holder.outranks(rank)):
+            if unit.opening(self._now) > self._now or (holder and holder.outranks(rank)):
                 continue
             if seat.role != OVERFLOW or unit.rested(share) <= self._now:
                 idle.append(seat)
         if len(idle) < 2:
             return idle[0] if idle else None
-        return min(
-            idle, key=lambda s: (s.role == OVERFLOW, self._units[s.device].usage.at(self._now))
-        )
+        return min(idle, key=self._preference)
+
+    def _preference(self, seat: Seat) -> tuple[bool, int, float]:
+        unit = self._units[seat.device]
+        return seat.role == OVERFLOW, len(unit.jobs), unit.usage.at(self._now)
 
     def soonest(self, fleet: Fleet, share: float) -> tuple[float, Seat]:
         """Return the seat that will be free first, after what is booked, and when."""
         best = (math.inf, fleet.usable[0])
         for seat in fleet.usable:
             unit = self._units[seat.device]
-            running = unit.job.started + unit.job.expected if unit.job else self._now
+            running = unit.jobs[0].started if unit.jobs else self._now
+            for job in unit.jobs:
+                running += job.expected
             when = max(self._now, running, self._booked.get(seat.device, self._now))
             if seat.role == OVERFLOW:
                 when = math.inf if self._overflow_booked else max(when, unit.rested(share))

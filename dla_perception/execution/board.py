@@ -83,11 +83,15 @@ class Board:
             lane.complete(run, now)
         return self.advance(now)
 
+    def launched(self, job: Job, now: float) -> list[Job]:
+        """Note that another inference may be queued behind a job, and return the jobs to start."""
+        job.followable = True
+        return self.advance(now) if any(lane.has_ready() for lane in self.lanes) else []
+
     def in_use(self, lane: Lane, seat: Seat) -> bool:
         """Tell whether a job or a frame still needs a seat that its lane has given up."""
-        job = self.units[seat.device].job
         needed = any(seat in run.fleet.seats and not run.result for run in lane.runs)
-        return needed or bool(job and job.seat is seat)
+        return needed or any(job.seat is seat for job in self.units[seat.device].jobs)
 
     def _wake_at(self, when: float) -> None:
         if when < self.wake:
@@ -168,9 +172,11 @@ class Board:
                     busy = fleet
             if books and run.ready:
                 self._queue_up(lane, run, rank, agenda, now)
-            for seat in fleet.usable if share and run.ready and not run.gone else ():
-                if seat.role == OVERFLOW and self.units[seat.device].rested(share) > now:
-                    self._wake_at(self.units[seat.device].rested(share))
+            for seat in fleet.usable if run.ready and not run.gone else ():
+                unit = self.units[seat.device]
+                opens = unit.rested(share) if seat.role == OVERFLOW else unit.opening(now)
+                if opens > now:
+                    self._wake_at(opens)
 
     def _queue_up(
         self, lane: Lane, run: FrameRun, rank: policy.Rank, agenda: Agenda, now: float
@@ -238,7 +244,7 @@ class Board:
             self._relief_at += seconds / policy.RELIEF_SHARE
 
     def _free_device(self, job: Job, seat: Seat, outcome: Any, now: float) -> None:
-        self.units[seat.device].end(now)
+        self.units[seat.device].end(job, now)
         if job.hung:
             return  # It has been dealt with, and a probe will say whether the device is back.
         if isinstance(outcome, DeviceError):
@@ -247,7 +253,7 @@ class Board:
             self.health.passed(job)
         elif not isinstance(outcome, Exception):
             seconds, stage = now - job.started, job.inference.stage
-            seat.seconds[stage] = policy.smoothed(seat.seconds.get(stage), seconds)
+            seat.seconds[stage] = policy.smoothed(seat.seconds.get(stage), seconds, job.queued)
             self._charge(job, seconds - (job.expected if math.isfinite(job.expected) else 0.0), now)
 
     @staticmethod

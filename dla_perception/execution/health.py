@@ -76,10 +76,9 @@ class Health:
     def watch(self, now: float) -> float:
         """Give up on jobs that hang, and return when to look again."""
         soonest = math.inf
-        for device, unit in self._units.items():
-            job = unit.job
-            timeout = patience(job) if job else 0.0
-            if not (job and timeout):
+        for device, job in [(d, job) for d, unit in self._units.items() for job in unit.jobs]:
+            timeout = patience(job)
+            if not timeout:
                 continue
             if not job.hung and now >= job.started + timeout:
                 job.hung, job.expected = True, math.inf
@@ -104,7 +103,7 @@ class Health:
                     continue
                 if seat.probe_at > now:
                     soonest = min(soonest, seat.probe_at)
-                elif not self._units[seat.device].job:
+                elif not self._units[seat.device].jobs:
                     jobs.append(Job(PROBE, lane, now, seat=seat, expected=math.inf))
                     self._units[seat.device].begin(jobs[-1])
         return soonest

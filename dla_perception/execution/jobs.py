@@ -89,3 +89,5 @@ class Job:
     outputs: Any = None  # For decoding.
     expected: float = 0.0  # How long it should hold its device.
     hung: bool = False
+    followable: bool = False  # It is launched, and its device can queue another behind it.
+    queued: bool = False  # It was launched behind another.

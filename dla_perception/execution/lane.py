@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
+import threading
 from operator import attrgetter, countOf
 from typing import Callable, Union
 
@@ -37,6 +38,7 @@ class Lane:
         self.refusal = ""  # Why no frame can be accepted: closed, or not_ready after a failure.
         self.account = Account()
         self.follower = Follower()
+        self.decoding = threading.Lock()  # For the workers.
         self.waiting: collections.deque[Ticket] = collections.deque()
         self.runs: list[FrameRun] = []
         self.publishing = False  # The first run is with ``on_result``.

@@ -100,7 +100,7 @@ class Loader:
 
     def _hung(self) -> dict[Device, str]:
         units = self._scheduler.board.units.items()
-        return {device: "It hangs." for device, unit in units if unit.job and unit.job.hung}
+        return {device: "It hangs." for device, unit in units if unit.hung}
 
     def _in_background(self, work: Callable[..., None], *arguments: object) -> None:
         thread = threading.Thread(target=work, args=arguments, name="loader", daemon=True)

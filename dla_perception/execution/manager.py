@@ -80,9 +80,9 @@ class Manager:
                 state = "quarantined" if all(faults) else "ok"
                 status = DeviceStatus(
                     device,
-                    "hung" if unit.job and unit.job.hung else state,
+                    "hung" if unit.hung else state,
                     faults[0] if all(faults) else "",
-                    unit.meter.load(now, unit.job.started if unit.job else None),
+                    unit.meter.load(now, unit.jobs[0].started if unit.jobs else None),
                     len(faults),
                     self._pool.loadables[device],
                     unit.meter.jobs,

@@ -13,6 +13,7 @@ STARVING_SECONDS = 1.0
 RELIEF_SHARE = 0.1  # The most time that starving pipelines take from higher priorities.
 REWIND_NS = 500_000_000  # A stamp this far back is a new start, not a frame out of order.
 _MEMORY_SECONDS = 0.5
+_AHEAD_SECONDS = 0.001  # Enough for two threads to wake, and for a launch.
 _FIRST_PROBE_SECONDS, _LAST_PROBE_SECONDS = 0.5, 30.0
 
 
@@ -70,14 +71,27 @@ def lead(preparation: float) -> float:
     return 1.25 * preparation + 0.002
 
 
+def following_window(started: float, expected: float) -> tuple[float, float]:
+    """Return when to queue an inference behind one that runs, so that the device never idles.
+
+    Any sooner would keep an urgent frame waiting. One that is long overdue may hang.
+    """
+    return started + expected - _AHEAD_SECONDS, started + 2 * expected
+
+
 def worth_waiting(preparation: float | None, inference: float) -> bool:
     """Tell whether a device should idle for an urgent frame, and so spare it a whole inference."""
     return preparation is not None and preparation < inference / 3
 
 
-def smoothed(old: float | None, new: float) -> float:
-    """Return an estimate of a duration after one more sample. It drops at once, to keep up."""
-    return new if old is None or new < old / 2 else old + (min(new, 3 * old) - old) / 5
+def smoothed(old: float | None, new: float, doubtful: bool = False) -> float:
+    """Return an estimate of a duration after one more sample. It drops at once, to keep up.
+
+    A sample is ``doubtful`` if its start may have been noticed late.
+    """
+    if old is None or (new < old / 2 and not doubtful):
+        return new
+    return old + (min(new, 3 * old) - old) / 5
 
 
 def probe_delay(strikes: int) -> float:

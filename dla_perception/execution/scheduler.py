@@ -89,21 +89,17 @@ class Scheduler:
         if not self._threads and not self._stopping:
             self._spawn("alarm")
         if self._held:
-            self._release()
+            held, self._held = self._held, []
+            self._start(held)
         if hold:
             self._held = jobs
         elif jobs:
             self._start(jobs)
 
-    def _release(self) -> None:
-        jobs, self._held = self._held, []
-        self._start(jobs)
-
-    def _launched(self, seat: Seat) -> None:
+    def _launched(self, job: Job, seat: Seat, followable: bool) -> None:
         seat.reports_launch = True
-        if self._held:
-            with self._lock:
-                self._release()
+        with self._lock:
+            self._hand_out(self.board.launched(job, time.monotonic()) if followable else [])
 
     def _start(self, jobs: list[Job]) -> None:
         for job in jobs:
@@ -143,7 +139,7 @@ class Scheduler:
             # Futures run their owners' callbacks, which a device should not have to wait for.
             if self._settled and not (job.seat and others):
                 self._resolve()
-            on_launch(partial(self._launched, job.seat) if job.seat else None)
+            on_launch(partial(self._launched, job, job.seat) if job.seat else None)
             outcome = perform(job, self._backends)
             with self._lock:
                 others = self.board.finish(job, outcome, time.monotonic())

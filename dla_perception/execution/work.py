@@ -82,7 +82,10 @@ def _do(job: Job) -> Any:
         return job.seat.deployment.decoding(request, picture.size, run.tuning, outputs)
     if job.kind == DECODE:
         decoding, job.outputs = job.outputs, None  # The engine has them back as this call ends.
-        return decoding()
+        # NumPy lets go of the interpreter's lock in many small calls. Two decoders would swap it at
+        # each, and together take longer than one after the other.
+        with job.lane.decoding:
+            return decoding()
     assert run.result
     run.result = job.lane.follower.follow(run.result, run.ticket.arrived, job.lane.settings)
     return job.lane.on_result(run.result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Sequence
 
 import cv2
@@ -25,7 +26,8 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
 
 def corners(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Make boxes from their centres and sizes."""
-    return np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=1)
+    halves = sizes / 2
+    return np.concatenate([centres - halves, centres + halves], axis=1)
 
 
 def clipped(boxes: np.ndarray, picture: Size) -> np.ndarray:
@@ -42,44 +44,56 @@ def overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def suppress(
-    boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, threshold: float
-) -> np.ndarray:
+    boxes: Sequence[Sequence[float]], scores: list[float], classes: Sequence[int], threshold: float
+) -> list[int]:
     """Greedy non-maximum suppression within each class. Returns indices, best first."""
     if len(boxes) < 2 or threshold >= 1:
-        return np.argsort(-scores, kind="stable")
+        return sorted(range(len(scores)), key=scores.__getitem__, reverse=True)
     # Moving each class to a region of its own lets one call serve all of them.
-    rects = boxes.astype(np.float64)
-    span = rects.max() - rects.min() + 1
-    rects[:, 2:] -= rects[:, :2]
-    rects[:, 0] += classes * span
-    kept = cv2.dnn.NMSBoxes(rects.tolist(), scores.tolist(), 0.0, threshold)
-    return np.array(kept, dtype=np.intp).reshape(-1)
+    lefts, _, rights, _ = zip(*boxes)
+    span = max(lefts + rights) - min(lefts + rights) + 1
+    rects = [(x1 + n * span, y1, x2 - x1, y2 - y1) for (x1, y1, x2, y2), n in zip(boxes, classes)]
+    return list(np.ravel(cv2.dnn.NMSBoxes(rects, scores, 0.0, threshold)).tolist())
+
+
+def _candidates(
+    boxes: np.ndarray, class_scores: np.ndarray, labels: Sequence[str], tuning: Tuning
+) -> tuple[list[int], list[int], list[float], list[list[float]]]:
+    """Return the row, class, score and box of all that pass. So few are quicker as lists."""
+    passed = class_scores > tuning.score_threshold
+    if tuning.classes:
+        passed &= np.array([label in tuning.classes for label in labels])
+    rows, classes = passed.nonzero()
+    scores = class_scores[rows, classes]
+    if len(scores) <= _MAX_CANDIDATES:
+        found = rows.tolist(), classes.tolist(), scores.tolist(), boxes[rows].tolist()
+        if math.isfinite(sum(found[2]) + sum(map(sum, found[3]))):
+            return found
+    (sound,) = (np.isfinite(scores) & np.isfinite(boxes).all(axis=1)[rows]).nonzero()
+    if len(sound) > _MAX_CANDIDATES:
+        sound = sound[np.argpartition(-scores[sound], _MAX_CANDIDATES)[:_MAX_CANDIDATES]]
+    rows = rows[sound]
+    return rows.tolist(), classes[sound].tolist(), scores[sound].tolist(), boxes[rows].tolist()
 
 
 def choose_detections(
     boxes: np.ndarray, class_scores: np.ndarray, labels: Sequence[str], view: View
 ) -> list[tuple[int, Detection]]:
     """Return a frame's detections, best first, each with the row of ``boxes`` that it is from."""
-    warp, picture, tuning = view
     if not len(boxes):
         return []
-    passed = (class_scores > tuning.score_threshold) & (class_scores < np.inf)
-    passed &= np.isfinite(boxes).all(axis=1, keepdims=True)
-    if tuning.classes:
-        passed &= np.array([label in tuning.classes for label in labels])
-    rows, classes = passed.nonzero()
-    scores = class_scores[rows, classes]
-    if len(scores) > _MAX_CANDIDATES:
-        best = np.argpartition(-scores, _MAX_CANDIDATES)[:_MAX_CANDIDATES]
-        rows, classes, scores = rows[best], classes[best], scores[best]
-    kept = suppress(boxes[rows], scores, classes, tuning.nms_threshold)[:MAX_DETECTIONS]
-    placed = clipped(warp.boxes_to_picture(boxes[rows[kept]]), picture).tolist()
-    found = zip(rows[kept].tolist(), classes[kept].tolist(), scores[kept].tolist(), placed)
-    return [
-        (row, Detection(labels[index], score, (x1, y1, x2, y2)))
-        for row, index, score, (x1, y1, x2, y2) in found
-        if x2 > x1 and y2 > y1
-    ]
+    rows, classes, scores, found = _candidates(boxes, class_scores, labels, view.tuning)
+    x_scale, _, x0, _, y_scale, y0 = view.warp.matrix  # A detector's view is never turned.
+    width, height = map(float, view.picture)
+    chosen = []
+    for index in suppress(found, scores, classes, view.tuning.nms_threshold)[:MAX_DETECTIONS]:
+        x1, y1, x2, y2 = found[index]
+        x1, x2 = max(0.0, x1 * x_scale + x0), min(width, x2 * x_scale + x0)
+        y1, y2 = max(0.0, y1 * y_scale + y0), min(height, y2 * y_scale + y0)
+        if x2 > x1 and y2 > y1:
+            detection = Detection(labels[classes[index]], scores[index], (x1, y1, x2, y2))
+            chosen.append((rows[index], detection))
+    return chosen
 
 
 def select_detections(

@@ -16,7 +16,7 @@ REDUCED = "\0reduced"  # No output has this name.
 
 
 def _in_order(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows = rows.take(rows[:, 0].argsort(), axis=0)
+    rows = rows[rows[:, 0].argsort()]
     return rows[:, 0].astype(np.intp), rows[:, 1:]
 
 

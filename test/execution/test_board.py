@@ -23,10 +23,22 @@ class Rig(Simulation):
         super().__init__()
         self.jobs = []
         self.tamper = lambda job: None  # May return another duration and outcome.
+        self.queues = False  # Devices take an inference behind the one that runs.
+        self.launch_seconds = 0.0  # From the start of a job until its device could begin.
+        self._free_at = collections.defaultdict(float)
 
     def perform(self, job):
         self.jobs.append(job)
-        return self.tamper(job) or super().perform(job)
+        seconds, outcome = self.tamper(job) or super().perform(job)
+        if not job.seat:
+            return seconds, outcome
+        device, launch = job.seat.device, self.now + self.launch_seconds
+        assert self.queues or self.now >= self._free_at[device], "One job at a time."
+        assert len(self.board.units[device].jobs) <= 1 + self.queues
+        self._free_at[device] = max(launch, self._free_at[device]) + seconds
+        if self.queues and job.run:
+            self._expect(launch, partial(self.board.launched, job, launch))
+        return self._free_at[device] - self.now, outcome
 
     def lane(self, rate=30, devices=(DLA0,), ms=8, crops=0, host_ms=(0, 0), **values):
         settings = parse_settings({"model": "m", **values})
@@ -69,6 +81,30 @@ def near(*rates):
 @pytest.fixture
 def rig():
     return Rig()
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+@pytest.mark.parametrize(("queues", "rate"), [(False, 1000 / 4.5), (True, 1000 / 4)])
+def test_a_device_that_queues_never_waits_for_a_launch(rig, queues, rate, lossless):
+    rig.queues, rig.launch_seconds = queues, 0.0005
+    rig.lane(rate=500, ms=4, host_ms=(1, 1), lossless=lossless)
+    assert rig.rates() == [pytest.approx(rate, rel=0.01)]
+
+
+def test_queueing_delays_an_urgent_frame_by_a_millisecond_at_most(rig):
+    rig.queues, urgent = True, rig.lane(priority=1)
+    for _ in range(3):
+        rig.lane(rate=100)
+    assert rig.rates()[0] == pytest.approx(30, abs=0.2)
+    assert max(rig.latencies(urgent)[1:]) <= 0.017
+
+
+def test_a_hang_gives_up_the_queued_inference_too(rig):
+    rig.queues, lane = True, rig.lane(rate=200, devices=(DLA0, DLA1), lossless=True)
+    rig.break_device(DLA0, 2, 100, hang=True)
+    rig.run_until(30)
+    assert [job.hung for job in rig.board.units[DLA0].jobs] == [True, True]
+    assert lane.account.published == lane.account.received == 2000
 
 
 def test_host_work_overlaps_inference_without_aging_the_frames(rig):
@@ -277,7 +313,7 @@ def test_the_invariants_hold_under_random_loads_and_faults(rig, seed):
     for lane in lanes:
         for when in np.sort(random.uniform(0, 3, random.integers(10, 150))):
             rig.at(when, partial(rig.submit, [lane], round(when * 1e9)))
-    risk, busy_until = random.choice([0, 0.02]), collections.defaultdict(float)
+    risk, rig.queues = random.choice([0, 0.02]), bool(seed % 2)
 
     def tamper(job):
         seconds, outcome = Simulation.perform(rig, job)
@@ -286,9 +322,7 @@ def test_the_invariants_hold_under_random_loads_and_faults(rig, seed):
             error = DeviceError("Broken.") if job.seat else ValueError("A bug.")
             seconds, outcome = (0.8, outcome) if random.random() < 0.3 else (seconds, error)
         if job.seat:
-            assert rig.now >= busy_until[job.seat.device], "A device does one job at a time."
             assert bool(job.seat.fault) == (job.kind == PROBE)
-            busy_until[job.seat.device] = rig.now + seconds
         elif job.kind == PREPARE and not job.run.prepared and not job.lane.settings.lossless:
             assert rig.now - job.run.ticket.arrived <= (job.lane.settings.max_age or math.inf)
         return seconds, outcome
@@ -302,7 +336,7 @@ def test_the_invariants_hold_under_random_loads_and_faults(rig, seed):
             assert len(lane.runs) <= 16 and (lane.settings.lossless or len(lane.waiting) <= 1)
             for run in (each for each in lane.runs if each.ready):
                 mains = [seat for seat in run.fleet.usable if seat.role != OVERFLOW]
-                busy = all(rig.board.units[seat.device].job for seat in mains)
+                busy = all(rig.board.units[seat.device].jobs for seat in mains)
                 assert busy or preparing, "A device idles only for a frame that is nearly ready."
 
     rig.tamper = tamper
