@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ class _Work(NamedTuple):
     recipe: tuple[float, ...]
 
 
+@lru_cache(maxsize=32)
 def _work(reduction: Reduction) -> _Work:
     if isinstance(reduction, Sieve):
         rows, fields, columns = reduction.shape

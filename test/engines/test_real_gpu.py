@@ -13,6 +13,7 @@ from dla_perception.engines.backends import Backends
 from dla_perception.engines.building import verification
 from dla_perception.engines.devices import GPU, probe_hardware
 from dla_perception.engines.runner import BuildOptions
+from dla_perception.execution.feeding import feed
 from dla_perception.execution.manager import Manager
 from dla_perception.images.frame import Frame
 from dla_perception.images.tensors import UNIT
@@ -74,6 +75,16 @@ def test_the_tuned_path_and_its_cache(patch_model, monkeypatch):
         info = deployment.runners["detector"].info
         assert info.cached and info.preprocess == "cpu" and "nvcc" in deployment.warnings[0]
         assert_follows_the_patch(pipeline)
+
+
+@pytest.mark.parametrize("preprocess", ["gpu", "cpu"])
+def test_frames_that_follow_each_other_keep_their_own_results(manager, patch_model, preprocess):
+    pipeline, _ = start(manager, patch_model, preprocess=preprocess, lossless=True)
+    pictures = [patches((n % 8, n // 8, colour)) for n in range(40) for colour in (RED, BLUE)]
+    alone = [pipeline.submit(Frame(each)).result(30).detections for each in pictures]
+    assert len({tuple(each) for each in alone}) == len(pictures)
+    futures = feed(pipeline, map(Frame, pictures * 10))
+    assert [each.result().detections for each in futures] == alone * 10
 
 
 def test_closing_gives_the_memory_back(patch_model):
