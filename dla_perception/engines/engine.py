@@ -10,6 +10,8 @@ from dla_perception.engines.placement import Placement
 from dla_perception.images.tensors import InputSpec
 from dla_perception.tasks.task import Outputs
 
+UNFUSED = ":unfused"  # Ends the name of an output that is there for the builder alone.
+
 
 class Interface(NamedTuple):
     """How an engine's ends differ from the model's, where its graph was cut."""

@@ -17,7 +17,7 @@ from dla_perception.engines import cuda, trt_api
 from dla_perception.engines.bindings import make_binding
 from dla_perception.engines.cache import stored_engine
 from dla_perception.engines.devices import CPU, Device
-from dla_perception.engines.engine import Engine
+from dla_perception.engines.engine import UNFUSED, Engine
 from dla_perception.engines.placement import Placement, read_placement
 from dla_perception.models.metadata import metadata_entries
 from dla_perception.models.model import Stage
@@ -33,6 +33,8 @@ def _ports(engine: Any) -> tuple[list[Any], list[Any]]:
         raise trt_api.failure("cannot make an execution context")
     sides: tuple[list[Any], list[Any]] = ([], [])
     for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+        if name.endswith(UNFUSED):
+            continue
         seen = make_binding(engine, context, name, 0.0, stream)
         stream.synchronize()
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(seen.dtype))

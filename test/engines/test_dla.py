@@ -106,6 +106,17 @@ def test_scales_make_auto_mean_int8(manager, patch_model, tmp_path):
     assert_follows_the_patch(pipeline)
 
 
+def test_a_gpu_builds_depthwise_layers_that_int8_leaves_in_fp16(jetson, manager, yolox, tmp_path):
+    jetson.boot("8.5.2.2", cores=0)
+    pipeline, deployment = start(manager, yolox, device="gpu", precision="int8", strict=True)
+    assert deployment.precision == "int8" and "Conv_44" in built_with(deployment)["held"]
+    assert pipeline.submit(Frame(patches())).result(30).detections == []
+    card = tmp_path / "prebuilt.yaml"
+    card.write_text(f"model: {info_of(deployment).engine}\nfamily: yolox\n")
+    _, prebuilt = start(manager, str(card), device="gpu")
+    assert list(prebuilt.model.stages["detector"].network.outputs) == ["output"]
+
+
 def test_another_models_scales_are_refused(manager, patch_model, tmp_path):
     scales = patch_scales(tmp_path / "s", images=255, elsewhere=3)
     with pytest.raises(InputError, match="names no inner tensor"):

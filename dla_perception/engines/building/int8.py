@@ -9,8 +9,11 @@ import onnx
 from dla_perception.calibration.plan import Plan, plan_for
 from dla_perception.calibration.qdq import plain_model, qdq_model
 from dla_perception.calibration.scales import LEVELS, Entries, scales_for
-from dla_perception.dla.graph.nodes import Graph
+from dla_perception.dla.graph.nodes import Graph, consumers, op_of
 from dla_perception.dla.graph.reading import read_graph
+from dla_perception.engines.engine import UNFUSED
+
+_ACTIVATIONS = ("Sigmoid", "Tanh", "Softplus", "HardSigmoid", "HardSwish", "LeakyRelu")
 
 
 class Planned(NamedTuple):
@@ -54,3 +57,25 @@ def apply_plan(trt: Any, network: Any, config: Any, int8: Planned) -> Mapping[st
         reach = LEVELS * plan.scales[tensor.name]
         tensor.dynamic_range = (-reach, reach)
     return plan.scales
+
+
+def keep_unfused(trt: Any, network: Any, int8: Planned) -> None:
+    """Keep a GPU from fusing a grouped convolution that is not in INT8 with its activation.
+
+    In an INT8 build, TensorRT 8.5 fuses one with its SiLU and then finds no kernel for the pair.
+    An output of the network cannot be fused away.
+    """
+    graph, plan = int8
+    if not (plan.int8 and hasattr(trt.BuilderFlag, "INT8")):
+        return
+    apart = {
+        node.outputs[0].name
+        for node in graph.nodes
+        if op_of(node) == "Conv" and node.attrs.get("group", 1) > 1 and node.name not in plan.int8
+        if any(op_of(each) in _ACTIVATIONS for each in consumers(node))
+    } - {each.name for each in graph.outputs}
+    for layer in map(network.get_layer, range(network.num_layers)):
+        made = layer.get_output(0)
+        if made.name in apart:
+            made.name += UNFUSED
+            network.mark_output(made)

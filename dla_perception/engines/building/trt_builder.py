@@ -12,7 +12,7 @@ from dla_perception.base.files import write_atomically
 from dla_perception.base.progress import Progress, exclusive
 from dla_perception.engines import trt_api
 from dla_perception.engines.building.half import to_half
-from dla_perception.engines.building.int8 import Planned, apply_plan
+from dla_perception.engines.building.int8 import Planned, apply_plan, keep_unfused
 from dla_perception.engines.building.jobs import BuildFailure, BuildJob, listed
 from dla_perception.engines.building.native import use_native_formats
 from dla_perception.engines.runner import BuildOptions
@@ -129,6 +129,8 @@ def build_engine(
     network, _parser = _parse(trt, builder, model)
     config = _configure(trt, builder, options, job.core)
     scales = apply_plan(trt, network, config, int8) if int8 else {}
+    if int8 and not options.dla:
+        keep_unfused(trt, network, int8)
     if options.dla and not native:
         _pin(trt, network, config, model, pinned)
     input_scale = use_native_formats(trt, network, config, model, scales) if native else 0.0

@@ -125,6 +125,16 @@ def _wrong_formats(network, config):
     return None
 
 
+def _lacks_a_kernel(network, config, offloaded):
+    """As 8.5.2 did on an H200, for a depthwise convolution and its SiLU, both held in FP16."""
+    gated = {each._inputs[0] for each in network._layers if each._op == "Sigmoid"}
+    for layer in network._layers if "INT8" in config._flags else ():
+        fused = layer._output._in_model in gated and layer._output not in network._outputs
+        if layer._grouped and layer.precision and fused and layer not in offloaded:
+            return f"Could not find any implementation for node {layer.name} + PWN(Sigmoid, Mul)."
+    return None
+
+
 class Builder(_Bound):
     num_DLA_cores = property(lambda self: _cores())
 
@@ -165,6 +175,7 @@ class Builder(_Bound):
         ]
         guilty = _guilty(offloaded)
         complaint = _strike(guilty, offloaded) or _wrong_formats(network, config)
+        complaint = complaint or _lacks_a_kernel(network, config, offloaded)
         if complaint:
             return self._fail(complaint)
         layers = list(_engine_layers(network._layers, lambda each: each in offloaded))

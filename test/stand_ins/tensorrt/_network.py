@@ -19,7 +19,7 @@ class ITensor(_Bound):
         dtype = dtype.setter(lambda self, value: setattr(self, "_dtype", value))
 
     def __init__(self, name):
-        self.name = name
+        self.name = self._in_model = name
 
 
 class ILayer(_Bound):
@@ -30,6 +30,8 @@ class ILayer(_Bound):
     def __init__(self, node, ports):
         self.name, self._output = node.name, ITensor(node.output[0])
         self._suits_dla, self._op = _suits_dla(node, ports), node.op_type
+        self._inputs = list(node.input)
+        self._grouped = any(each.name == "group" and each.i > 1 for each in node.attribute)
         port = ports.get(node.output[0])
         self._half = port is not None and port.type.tensor_type.elem_type == 10
 
@@ -48,6 +50,14 @@ class INetworkDefinition(_Bound):
 
     def get_layer(self, index):
         return self._layers[index]
+
+    def mark_output(self, tensor):
+        graph = self._model.graph
+        port = next(each for each in graph.value_info if each.name == tensor._in_model)
+        graph.node.append(onnx.helper.make_node("Identity", [port.name], [tensor.name]))
+        graph.output.append(onnx.helper.make_value_info(tensor.name, port.type))
+        tensor._dtype = _ELEMENTS[port.type.tensor_type.elem_type][0]
+        self._outputs.append(tensor)
 
 
 class OnnxParser(_Bound):
