@@ -21,6 +21,7 @@ class Unit:
         self.meter = Meter()
         self.usage = policy.Usage()
         self.faults = 0
+        self.busy_since: float | None = None  # Where the time that is not yet counted begins.
         self._overflow = (-math.inf, 0.0)  # The start and the length of the latest such job.
 
     @property
@@ -42,16 +43,20 @@ class Unit:
         """Take a job."""
         job.queued = bool(self.jobs)
         self.jobs.append(job)
+        if not job.queued:
+            self.busy_since = job.started
         self._note_overflow(job, job.expected)
 
     def end(self, job: Job, now: float) -> None:
         """Let go of a job. One that waited behind it starts now."""
         self._note_overflow(job, 0.0 if job.hung else now - job.started)
-        self.meter.add(job.started, now)
-        self.usage = self.usage.plus(now - job.started, now)
+        assert self.busy_since is not None
+        self.meter.add(self.busy_since, now)  # Its threads may wake in either order.
+        self.usage = self.usage.plus(now - self.busy_since, now)
         if job is not self.jobs[-1] and not self.jobs[-1].hung:
             self.jobs[-1].started = now
         self.jobs.remove(job)
+        self.busy_since = now if self.jobs else None
 
     def rested(self, share: float) -> float:
         """Return when overflow, that of all pipelines together, is back within ``share``."""

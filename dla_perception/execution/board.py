@@ -29,6 +29,7 @@ class Board:
         self.health = Health(self.lanes, self.units)
         self.wake = math.inf
         self._host_jobs: list[Job] = []
+        self._on_host: set[Job] = set()  # Handed out. They may hold buffers of their fleet.
         self._relief_at = -math.inf
         self._queueing = False  # Turns are booked, and the forecast shifts as time passes.
 
@@ -48,12 +49,14 @@ class Board:
             self._queueing = agenda.has_bookings
         for job in jobs:
             self._wake_at(job.started + (patience(job) or math.inf))
+        self._on_host.update(self._host_jobs)
         jobs, self._host_jobs = jobs + self._host_jobs, []
         return jobs
 
     def finish(self, job: Job, outcome: Any, now: float) -> list[Job]:
         """Take what a job returned or raised, and return the jobs to start now."""
         lane, run, seconds = job.lane, job.run, now - job.started
+        self._on_host.discard(job)
         if job.seat:
             self._free_device(job, job.seat, outcome, now)
         elif job.kind == PUBLISH:
@@ -76,6 +79,7 @@ class Board:
             if not run.unanswered:
                 following = Job(PREPARE, lane, now, run)
                 if now < self.wake and not self._queueing:  # There is nothing to decide.
+                    self._on_host.add(following)
                     return [following]
                 self._host_jobs.append(following)
         else:
@@ -90,7 +94,8 @@ class Board:
 
     def in_use(self, lane: Lane, seat: Seat) -> bool:
         """Tell whether a job or a frame still needs a seat that its lane has given up."""
-        needed = any(seat in run.fleet.seats and not run.result for run in lane.runs)
+        runs = [*lane.runs, *(job.run for job in self._on_host if job.run)]  # Dropped ones too.
+        needed = any(seat in run.fleet.seats and not run.result for run in runs)
         return needed or any(job.seat is seat for job in self.units[seat.device].jobs)
 
     def _wake_at(self, when: float) -> None:

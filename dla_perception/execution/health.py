@@ -34,6 +34,10 @@ def _strike(seat: Seat, fault: str, now: float) -> None:
     seat.probe_at = now + policy.probe_delay(seat.strikes)
 
 
+def _is_struck(seat: Seat) -> bool:
+    return bool(seat.fault and seat.strikes)
+
+
 def _changed(lane: Lane) -> None:
     lane.fleet.refresh()
     for run in lane.runs:
@@ -54,13 +58,16 @@ class Health:
         device, fault = job.seat.device, str(error)
         if isinstance(error, ContextLost):
             self.fatal = self.fatal or fault
-        self._units[device].faults += 1
-        self._rescue(job, error, now)
-        _strike(job.seat, fault, now)
+        # A struck seat gets no inference, so this one was on the device with another that failed.
+        again = bool(job.run) and _is_struck(job.seat)
+        self._rescue(job, error, now, counts=not again)
+        if not again:
+            self._units[device].faults += 1
+            _strike(job.seat, fault, now)
         for lane in self._lanes:
             seats = [seat for seat in lane.fleet.seats if seat.device == device]
             for seat in (each for each in seats if each is not job.seat):
-                if job.hung:
+                if job.hung and not (again and _is_struck(seat)):
                     _strike(seat, fault, now)
                 elif job.run and not seat.fault:  # It may be sound, which a probe shows at once.
                     seat.fault, seat.strikes, seat.failed_at, seat.probe_at = fault, 0, now, now
@@ -128,13 +135,13 @@ class Health:
         return seated and all(seat.device == CPU for seat in lane.fleet.usable)
 
     @staticmethod
-    def _rescue(job: Job, error: DeviceError, now: float) -> None:
+    def _rescue(job: Job, error: DeviceError, now: float, counts: bool) -> None:
         run = job.run
         if not run or run.gone:
             return
-        if job.lane.settings.lossless and run.retries < _RETRIES:
+        if job.lane.settings.lossless and run.retries + counts <= _RETRIES:
             assert job.inference
-            run.retries += 1
+            run.retries += counts
             run.ready.appendleft(job.inference)
         else:
             job.lane.fail(run, error, now)

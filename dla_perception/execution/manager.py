@@ -82,7 +82,7 @@ class Manager:
                     device,
                     "hung" if unit.hung else state,
                     faults[0] if all(faults) else "",
-                    unit.meter.load(now, unit.jobs[0].started if unit.jobs else None),
+                    unit.meter.load(now, unit.busy_since),
                     len(faults),
                     self._pool.loadables[device],
                     unit.meter.jobs,

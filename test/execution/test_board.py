@@ -9,8 +9,9 @@ import pytest
 
 from dla_perception.base.errors import DeviceError
 from dla_perception.engines.devices import CPU, GPU, Device
+from dla_perception.execution.agenda import Unit
 from dla_perception.execution.fleet import OVERFLOW, Seat
-from dla_perception.execution.jobs import PREPARE, PROBE, PUBLISH
+from dla_perception.execution.jobs import INFER, PREPARE, PROBE, PUBLISH, Job
 from dla_perception.execution.settings import parse_settings
 from dla_perception.execution.simulation import Cost, Simulation
 
@@ -65,6 +66,11 @@ class Rig(Simulation):
     def stamps(self, lane):
         return [each.ticket.frame.stamp_ns for each in self.outcomes[lane] if not each.error]
 
+    def fail_at_the_end(self, start, end):
+        """Every device takes its usual time, so that it may hold a second job, and then fails."""
+        failure = 0.008, DeviceError("Broken.")
+        self.tamper = lambda job: failure if job.seat and start <= self.now < end else None
+
     def break_device(self, device, start, end, hang=False):
         def tamper(job):
             if job.seat and job.seat.device == device and start <= self.now < end:
@@ -105,6 +111,45 @@ def test_a_hang_gives_up_the_queued_inference_too(rig):
     rig.run_until(30)
     assert [job.hung for job in rig.board.units[DLA0].jobs] == [True, True]
     assert lane.account.published == lane.account.received == 2000
+
+
+def test_two_inferences_that_fail_together_are_one_fault(rig):
+    rig.queues, lane = True, rig.lane(rate=200, lossless=True)
+    rig.fail_at_the_end(2, 3.4)
+    rig.run_until(2.1)
+    assert (lane.fleet.seats[0].strikes, rig.board.units[DLA0].faults) == (1, 1)
+    rig.run_until(30)  # The second probe passes, and lossless frames wait for two.
+    assert lane.account.published == lane.account.received
+
+
+def test_a_lossless_frames_crops_outlast_two_cores_that_hold_two_each(rig):
+    rig.queues, lane = True, rig.lane(0, (DLA0, DLA1), crops=8, lossless=True)
+    for second in (0, 1):
+        rig.at(second, partial(rig.submit, [lane], 0))
+    rig.fail_at_the_end(1.005, 1.2)
+    rig.run_until(5)
+    assert lane.account.published == 2
+
+
+def test_a_devices_time_counts_once_whichever_thread_wakes_first():
+    for order in (1, -1):
+        unit, jobs = Unit(), [Job(INFER, None, started) for started in (0.0, 3.0)]
+        for job in jobs:
+            unit.begin(job)
+        for job, now in zip(jobs[::order], (8.0, 9.0)):
+            unit.end(job, now)
+        assert (unit.meter.jobs, unit.meter.seconds) == (2, 9.0)
+
+
+@pytest.mark.parametrize("closed_at", [0.002, 0.015])
+def test_a_seat_is_kept_while_a_dropped_frame_is_prepared_or_decoded(rig, closed_at):
+    lane = rig.lane(rate=0, host_ms=(5, 5))
+    rig.at(0, partial(rig.submit, [lane], 0))
+    rig.at(closed_at, partial(lane.close, closed_at))
+    rig.run_until(closed_at + 0.001)
+    assert not lane.runs and rig.board.in_use(lane, lane.fleet.seats[0])
+    rig.run_until(1)
+    assert not rig.board.in_use(lane, lane.fleet.seats[0])
 
 
 def test_host_work_overlaps_inference_without_aging_the_frames(rig):
