@@ -22,7 +22,11 @@ class Lender(Generic[Item]):
             item = self._free.pop()
         except IndexError:
             item = self._make()
-        holder = hold(item)
+        try:
+            holder = hold(item)
+        except Exception:
+            self._free.append(item)  # Pinned memory could not be freed here, without its context.
+            raise
         weakref.finalize(holder, self._free.append, item).atexit = False
         return holder
 

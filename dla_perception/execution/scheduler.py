@@ -139,8 +139,10 @@ class Scheduler:
             # Futures run their owners' callbacks, which a device should not have to wait for.
             if self._settled and not (job.seat and others):
                 self._resolve()
-            on_launch(partial(self._launched, job, job.seat) if job.seat else None)
+            if job.seat:
+                on_launch(partial(self._launched, job, job.seat))
             outcome = perform(job, self._backends)
+            on_launch(None)  # It would keep the job, and an engine's buffers with it.
             with self._lock:
                 others = self.board.finish(job, outcome, time.monotonic())
                 del outcome  # It may be an engine's buffers, which only their decoder should hold.

@@ -22,8 +22,12 @@ def _checked(picture: Picture) -> Picture:
     """Programs make pictures of their own, and a kernel would read past the end of a wrong one."""
     if isinstance(picture, YuvPicture):  # Only we make these, and a look would convert it.
         return picture
-    channels = CHANNELS.get(picture.order)
-    pixels = np.asarray(picture.pixels)
+    channels, pixels = CHANNELS.get(picture.order), picture.pixels
+    if not isinstance(pixels, np.ndarray):
+        raise InputError(
+            f"The picture's pixels are a {type(pixels).__name__}, but must be a NumPy array. "
+            "Convert them with numpy.asarray."
+        )
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (channels,) or not pixels.size:
         raise InputError(
             f"The picture is {pixels.dtype} {pixels.shape} in the order {picture.order!r}, but "

@@ -40,8 +40,8 @@ class Picture:
 
     @property
     def nbytes(self) -> int:
-        """The size of the pixels."""
-        return self.pixels.nbytes
+        """The size of the pixels, or 0 if they are no array."""
+        return getattr(self.pixels, "nbytes", 0)
 
     def channels_for(self, colour: str) -> tuple[int, ...]:
         """Return which of our channels feeds each channel of an ``rgb`` or ``bgr`` tensor."""

@@ -38,6 +38,10 @@ class YuvPicture(Picture):
     places: Places
     _code: int
 
+    def __new__(cls, *arguments: Any, **fields: Any) -> Any:
+        # dataclasses.replace calls the class with a Picture's fields.
+        return Picture(**fields) if fields else super().__new__(cls)
+
     def __init__(self, code: int, *planes: np.ndarray) -> None:
         vars(self).update(planes=planes, places=_FORMS[code], _code=code)
 

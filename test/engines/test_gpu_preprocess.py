@@ -8,9 +8,11 @@ import pytest
 
 from dla_perception.base.errors import DeviceError
 from dla_perception.engines import cuda, gpu_preprocess, gpu_reductions, packing
+from dla_perception.engines.staging import TensorMaker
 from dla_perception.engines.uploads import PictureUploader
-from dla_perception.images.frame import Frame
+from dla_perception.images.frame import Frame, Picture
 from dla_perception.images.geometry import fit_picture, turned_square
+from dla_perception.images.tensors import UNIT, InputSpec
 from dla_perception.images.yuv import YuvPicture
 from test.support.kernel_cases import (
     SPECS,
@@ -94,3 +96,27 @@ def test_nvcc_compiles_the_kernels_for_orin(tmp_path, module, kernel):
 def test_the_packing_kernels_match_their_cpu_twin(jetson):
     assert_packing_matches_cpu()
     assert_unpacking_matches_cpu()
+
+
+@pytest.mark.parametrize("preprocess", ["cpu", "gpu"])
+def test_a_programs_pixels_may_lie_in_any_order(jetson, manager, patch_model, preprocess):
+    pipeline, _ = start(manager, patch_model, preprocess=preprocess)
+    pixels = patches((2, 3, RED)).pixels
+    expected = pipeline.submit(Frame(Picture(pixels))).result(30).detections
+    for picture in (
+        Picture(pixels[:, :, ::-1], "rgb"),
+        Picture(pixels[::-1, ::-1].copy()[::-1, ::-1]),
+        Picture(np.asfortranarray(pixels)),
+        Picture(np.ma.masked_array(pixels)),
+    ):
+        assert expected and pipeline.submit(Frame(picture)).result(30).detections == expected
+
+
+def test_a_picture_that_fails_costs_no_pinned_memory(jetson):
+    made = []
+    spec = InputSpec("image", (8, 8), "nchw", "float32", UNIT)
+    maker = TensorMaker(spec, lambda *kind: made.append(kind) or cuda.pinned(*kind))
+    for _ in range(3):
+        with pytest.raises(KeyError):
+            maker.make(Picture(patches().pixels, "unknown"), fit_picture((8, 8), (8, 8), "stretch"))
+    assert len(made) == 1

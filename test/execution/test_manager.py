@@ -1,6 +1,7 @@
 """The manager, with a device that does one job each time that the test lets it."""
 
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -213,6 +214,31 @@ def test_a_programs_malformed_picture_reaches_no_device(
     with pytest.raises(InputError, match="must be uint8"):
         pipeline.submit(Frame(Picture(np.zeros(shape, dtype), order))).result(30)
     assert not gate.jobs
+
+
+@pytest.mark.parametrize("convert", [list, np.ndarray.tolist, memoryview])
+def test_pixels_that_are_no_array_are_a_bad_frame(manager, patch_model, convert):
+    pipeline, _ = start(manager, patch_model)
+    future = pipeline.submit(Frame(Picture(convert(np.zeros((8, 8, 3), np.uint8)))))
+    with pytest.raises(InputError, match="must be a NumPy array"):
+        future.result(30)
+
+
+def test_an_idle_worker_keeps_nothing_of_its_last_inference(manager, gate, patch_model):
+    pipeline, _ = start(manager, patch_model)
+    (runner,), staged = gate.runners, []
+    infer = runner.infer
+
+    def watching(picture, warp, tensor, reduction):
+        staged.append(weakref.ref(tensor))
+        return infer(picture, warp, tensor, reduction)
+
+    runner.infer = watching
+    pipeline.submit(frame())
+    gate.wait_at(1)
+    pipeline.close()
+    gate.allow()
+    wait_for(lambda: staged[0]() is None, "the tensor's release", 10)
 
 
 def test_the_pipelines_of_a_camera_decode_its_frame_once(manager, gate, patch_model):

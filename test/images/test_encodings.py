@@ -1,3 +1,6 @@
+import copy
+import dataclasses
+import pickle
 from types import SimpleNamespace
 
 import cv2
@@ -89,3 +92,13 @@ def test_compressed_images():
     for name, content, text in [("png", b"", "corrupt"), ("16UC1; compressedDepth", data, "depth")]:
         with pytest.raises(InputError, match=text):
             compressed_picture(SimpleNamespace(format=name, data=content))
+
+
+def test_a_yuv_picture_can_be_copied_and_changed_as_any_other():
+    picture = raw_picture(message("uyvy", [[U, Y, V, Y] * 2] * 4))
+    twins = [copy.copy(picture), copy.deepcopy(picture), pickle.loads(pickle.dumps(picture))]
+    for twin in (*twins, dataclasses.replace(picture)):
+        assert np.array_equal(twin.pixels, picture.pixels) and "order='bgr'" in repr(twin)
+    assert dataclasses.replace(picture, pixels=picture.pixels[:2]).size == (4, 2)
+    swapped = dataclasses.replace(picture, order="rgb")
+    assert np.array_equal(swapped.to_bgr(), picture.pixels[:, :, ::-1])
