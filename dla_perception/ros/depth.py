@@ -36,7 +36,11 @@ class DepthCamera:
         self._images = Camera(node, options["depth_image"], raw, lossless, self._on_depth, True)
         beside = f"{self._images.topic.rpartition('/')[0]}/camera_info"
         self._info_topic = options["camera_info"] or beside
-        self._infos = self._subscribe(qos_profile_sensor_data)
+        try:
+            self._infos = self._subscribe(qos_profile_sensor_data)
+        except Exception:
+            self._images.destroy()  # Nobody else could end its thread.
+            raise
         self._latched, self._due = False, time.monotonic() + _PATIENCE_SECONDS
 
     def _subscribe(self, qos: QoSProfile) -> Any:

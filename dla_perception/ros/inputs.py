@@ -31,8 +31,11 @@ class Inputs:
         self._colour = Camera(node, feed.image, feed.options, lossless, self._on_image)
         try:
             self._add_depth(node, feed, lossless)
-        finally:
+        except Exception:
             self._complete.set()
+            self._colour.destroy()  # Nobody else could end its thread.
+            raise
+        self._complete.set()
 
     def _add_depth(self, node: Any, feed: Feed, lossless: bool) -> None:
         if self._spatial:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import array
 from functools import partial
-from typing import Any
+from typing import Any, Iterable
 
 import numpy as np
 from sensor_msgs.msg import CompressedImage, Image
-from vision_msgs.msg import ObjectHypothesisWithPose
+from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 from dla_perception.base.errors import InputError
 from dla_perception.images.encodings import (
@@ -19,6 +19,7 @@ from dla_perception.images.encodings import (
 )
 from dla_perception.images.frame import Frame, Picture
 from dla_perception.ros.native_image import ImageView
+from dla_perception.tasks.results import Detection
 
 
 def _picture(message: Image | ImageView) -> Picture:
@@ -44,6 +45,29 @@ def hypothesis(name: str, score: float) -> ObjectHypothesisWithPose:
     result = ObjectHypothesisWithPose()
     result.hypothesis.class_id, result.hypothesis.score = name, float(score)
     return result
+
+
+def _detection(header: Any, detection: Detection, with_joints: bool) -> Detection2D:
+    message = Detection2D(header=header, id=str(detection.id or ""))
+    x1, y1, x2, y2 = map(float, detection.box)
+    centre = message.bbox.center.position
+    centre.x, centre.y = (x1 + x2) / 2, (y1 + y2) / 2
+    message.bbox.size_x, message.bbox.size_y = x2 - x1, y2 - y1
+    message.results.append(hypothesis(detection.label, detection.score))
+    if with_joints and detection.pose:
+        for name, (x, y, score) in detection.pose.found().items():
+            joint = hypothesis(name, score)
+            joint.pose.pose.position.x, joint.pose.pose.position.y = x, y
+            message.results.append(joint)
+    return message
+
+
+def to_detections(
+    header: Any, detections: Iterable[Detection], with_joints: bool
+) -> Detection2DArray:
+    """Make as objects what ``serialize_detections`` makes as bytes."""
+    entries = [_detection(header, each, with_joints) for each in detections]
+    return Detection2DArray(header=header, detections=entries)
 
 
 def to_image(header: Any, pixels: np.ndarray) -> Image:

@@ -12,7 +12,6 @@ from ctypes import c_char_p, c_int, c_int32, c_size_t, c_uint8, c_uint32, c_void
 from typing import Any, NamedTuple
 
 import numpy as np
-from rclpy.impl.implementation_singleton import rclpy_implementation
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
@@ -82,13 +81,15 @@ class NativeImages:
 
     def __init__(self) -> None:
         try:
+            from rclpy.impl.implementation_singleton import rclpy_implementation
+
             Image.__class__.__import_type_support__()
             self._rcl = ctypes.CDLL(rclpy_implementation.__file__)  # It finds what that links to.
             self._take = ctypes.CFUNCTYPE(c_int, *[c_void_p] * 4)(("rcl_take", self._rcl))
             self._create = _function("_CREATE_ROS_MESSAGE", ctypes.PYFUNCTYPE(c_void_p))
             self._destroy = _function("_DESTROY_ROS_MESSAGE", ctypes.PYFUNCTYPE(None, c_void_p))
             self._check_layout()
-        except (AttributeError, ValueError) as error:
+        except Exception as error:  # None of this is public, so it may differ in any way.
             raise OSError(str(error)) from error
 
     def take(self, subscription: Any) -> ImageView | None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, Callable
 
 from sensor_msgs.msg import Image
 from vision_msgs import msg as vision
 
 from dla_perception.execution.jobs import Result
-from dla_perception.ros.messages import to_image
-from dla_perception.ros.serialized import serialize_detections
+from dla_perception.ros.messages import to_detections, to_image
+from dla_perception.ros.serialized import can_serialize, serialize_detections
 from dla_perception.tasks.drawing import draw
 from dla_perception.tasks.results import label_image
 
@@ -19,8 +20,19 @@ if TYPE_CHECKING:
 _DEPTH, _LOSSLESS_DEPTH = 10, 1000
 
 
-def _detections(result: Result) -> Any:
-    return serialize_detections(result.frame.header, result.detections, with_joints=True)
+def _writer(node: Any) -> Callable[..., Any]:
+    """Return what makes a ``Detection2DArray`` for a publisher."""
+    if can_serialize(vision.Detection2DArray):
+        return serialize_detections
+    node.get_logger().warning(
+        "This vision_msgs defines Detection2DArray otherwise than Humble's, so results are "
+        "published more slowly, or not at all if it is older. Use version 4."
+    )
+    return to_detections
+
+
+def _detections(write: Callable[..., Any], result: Result) -> Any:
+    return write(result.frame.header, result.detections, with_joints=True)
 
 
 def _classification(result: Result) -> Any:
@@ -33,20 +45,22 @@ def _labels(result: Result) -> Any:
     return to_image(frame.header, label_image(regions, frame.picture().size))
 
 
-def _main_topic(kind: str) -> tuple[str, Any, Callable[[Result], Any]]:
+def _main_topic(kind: str, write: Callable[..., Any]) -> tuple[str, Any, Callable[[Result], Any]]:
     """Return the name and the type of the topic for a kind of task, and what makes its messages."""
     if kind == "classification":
         return "classification", vision.Classification, _classification
     if kind == "segmentation":
         return "labels", Image, _labels
-    return "poses" if kind == "pose" else "detections", vision.Detection2DArray, _detections
+    name = "poses" if kind == "pose" else "detections"
+    return name, vision.Detection2DArray, partial(_detections, write)
 
 
 class Outputs:
     """Lifecycle publishers, reliable so that any subscriber matches. Used from a worker thread."""
 
     def __init__(self, node: Any, kind: str, lossless: bool, prefix: str, with_depth: bool) -> None:
-        name, message_type, self._message = _main_topic(kind)
+        self._write = _writer(node)
+        name, message_type, self._message = _main_topic(kind, self._write)
         topic, depth = prefix + name, _LOSSLESS_DEPTH if lossless else _DEPTH
         self._node, create = node, node.create_lifecycle_publisher
         self._results = create(message_type, topic, depth)
@@ -65,7 +79,7 @@ class Outputs:
         frame, detections = result
         self._results.publish(self._message(result))
         if self._people:
-            self._people.publish(serialize_detections(frame.header, detections, with_joints=False))
+            self._people.publish(self._write(frame.header, detections, with_joints=False))
         if self.spatial:
             self.spatial.publish(result)
         if self._overlay.get_subscription_count():

@@ -22,6 +22,7 @@ from dla_perception.models.catalogue import find_card
 from dla_perception.ros.options import DEFAULT_MODELS
 
 _FROM_CARD = ("score_threshold", "nms_threshold")
+_APPLY_SECONDS = 0.25  # The executor may itself be waiting for the camera's thread to end.
 _OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
@@ -87,7 +88,9 @@ class NodeParameters:
                 name, self._shown[name], _descriptor(option), ignore_override=True
             )
         # Humble has no callback for after a change, and another one may yet refuse it.
-        self._changing, self._unapplied = threading.RLock(), False
+        self._changing, self._applied = threading.RLock(), threading.Event()
+        self._applied.set()
+        self._setter = 0  # The thread that accepted the latest change.
         self._stored = node.create_guard_condition(self._on_stored)
         node.add_on_set_parameters_callback(self._on_set)
 
@@ -130,20 +133,24 @@ class NodeParameters:
             self._check(settings)
         except PerceptionError as error:
             return SetParametersResult(successful=False, reason=str(error))
-        self._unapplied = True
+        self._setter = threading.get_ident()
+        self._applied.clear()
         self._stored.trigger()
         return SetParametersResult(successful=True)
 
     def catch_up(self) -> None:
-        """Apply a change that has been accepted. A new frame may be ahead of the executor."""
-        if self._unapplied:  # The node may not have stored it yet, so this stays set.
-            with self._changing:
-                self._apply_changes()
+        """See an accepted change applied. A new frame may be ahead of the executor."""
+        if self._applied.is_set():
+            return
+        if self._setter == threading.get_ident():
+            self._on_stored()
+        else:  # The node may have stored only a part of it so far.
+            self._applied.wait(_APPLY_SECONDS)
 
     def _on_stored(self) -> None:
         with self._changing:
-            self._unapplied = False
             self._apply_changes()
+            self._applied.set()
 
     def _apply_changes(self) -> None:
         changes = self._changes(self._current())

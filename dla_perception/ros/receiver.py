@@ -2,6 +2,7 @@
 
 For each message, rclpy's executor lists all of a node's services and timers up to three times.
 That costs as much as preprocessing a frame, and the frame also waits behind their callbacks.
+The thread uses rclpy's internals. Where those differ, the executor gets the subscription back.
 """
 
 from __future__ import annotations
@@ -10,10 +11,9 @@ import threading
 from typing import Any, Callable
 
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.guard_condition import GuardCondition
-from rclpy.impl.implementation_singleton import rclpy_implementation
 from sensor_msgs.msg import Image
 
+from dla_perception.base.errors import describe
 from dla_perception.ros.native_image import NativeImages
 
 try:
@@ -23,10 +23,12 @@ except ImportError:  # Humble.
 
 
 class _Unspun(ReentrantCallbackGroup):
-    """Executors pass over what is in this group."""
+    """Executors pass over what is in this group, until it is ``spun``."""
+
+    spun = False
 
     def can_execute(self, entity: Any) -> bool:
-        return False
+        return self.spun
 
 
 def _take_through_rclpy(subscription: Any) -> Any:
@@ -58,22 +60,22 @@ class Receiver:
             # rclpy's own warning of a mismatch would be untrue a moment later.
             events = SubscriptionEventCallbacks(message_lost=lost, use_default_callbacks=False)
             return node.create_subscription(
-                kind, topic, on_message, qos, callback_group=_Unspun(), event_callbacks=events
+                kind, topic, on_message, qos, callback_group=self._group, event_callbacks=events
             )
 
+        self._node, self._group = node, _Unspun()
         try:
             self._subscription = subscribe(on_lost)
         except UnsupportedEventTypeError:  # Not every middleware counts what it loses.
             self._subscription = subscribe(None)
-        self._node, self._take = node, _taker(node, kind)
         self._on_message, self._on_lost = on_message, on_lost
-        self._stopping, self._alarm = False, GuardCondition(None, None, context=node.context)
+        self._stopping, self._alarm = False, node.create_guard_condition(lambda: None, _Unspun())
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
         self._thread.start()
 
     def check(self) -> None:
-        """Raise what has ended the thread, as an executor would have."""
+        """Raise what a callback has raised on the thread, as an executor would have."""
         if self._error:
             raise self._error
 
@@ -82,30 +84,49 @@ class Receiver:
         self._stopping = True
         self._alarm.trigger()
         self._thread.join()
-        self._alarm.destroy()
+        self._node.destroy_guard_condition(self._alarm)
         self._node.destroy_subscription(self._subscription)
 
     def _run(self) -> None:
-        context, events = self._node.context.handle, self._subscription.event_handlers
         try:
-            with context, self._subscription.handle, self._alarm.handle:
-                waits = rclpy_implementation.WaitSet(1, 1, 0, 0, 0, len(events), context)
-                while not self._stopping:
-                    self._serve(waits, events)
+            self._listen()
         except Exception as error:
-            self._error = error
+            self._group.spun = True
+            self._node.get_logger().warning(
+                "With this ROS, frames come through the executor, which is slower: "
+                f"{describe(error)}"
+            )
+            executor = self._node.executor
+            if executor:
+                executor.wake()
 
-    def _serve(self, waits: Any, events: list[Any]) -> None:
+    def _listen(self) -> None:
+        from rclpy.impl.implementation_singleton import rclpy_implementation
+
+        context, events = self._node.context.handle, self._subscription.event_handlers
+        with context, self._subscription.handle, self._alarm.handle:
+            waits = rclpy_implementation.WaitSet(1, 1, 0, 0, 0, len(events), context)
+            take = _taker(self._node, self._subscription.msg_type)
+            while not self._stopping:
+                self._serve(waits, events, take)
+
+    def _serve(self, waits: Any, events: list[Any], take: Callable[[Any], Any]) -> None:
         waits.clear_entities()
         place = waits.add_subscription(self._subscription.handle)
         waits.add_guard_condition(self._alarm.handle)
         for event in events:
             event.add_to_wait_set(waits)
         waits.wait(-1)
-        message = self._take(self._subscription) if waits.is_ready("subscription", place) else None
+        message = take(self._subscription) if waits.is_ready("subscription", place) else None
         if message is not None:
-            self._on_message(message)
+            self._call(self._on_message, message)
         for event in events:
             report = event.take_data() if event.is_ready(waits) else None
             if report:
-                self._on_lost(report)
+                self._call(self._on_lost, report)
+
+    def _call(self, callback: Callable[[Any], None], value: Any) -> None:
+        try:
+            callback(value)
+        except Exception as error:
+            self._error, self._stopping = error, True

@@ -6,6 +6,8 @@ field. A person has a result for each joint.
 
 from __future__ import annotations
 
+import importlib
+import re
 import struct
 from typing import Any, Sequence
 
@@ -16,11 +18,35 @@ _COUNT, _STAMP = struct.Struct("<I"), struct.Struct("<iI")
 # The score, x and y. Then z and the quaternion's x, y and z, its w, and the covariance.
 _RESULT = struct.Struct("<3d32xd288x")
 _BOX = struct.Struct("<2d8x2d")  # The centre, no angle, and the size.
+_HEADER = "int32 sec, uint32 nanosec, string frame_id"
+_LAYOUT = (
+    f"{_HEADER}, [{_HEADER}, [string class_id, double score, double x, double y, double z, "
+    "double x, double y, double z, double w, double[36] covariance], "
+    "double x, double y, double theta, double size_x, double size_y, string id]"
+)
+
+
+def _layout(kind: Any) -> str:
+    """List a message type's plain fields in their order, with sequences in brackets."""
+    parts = []
+    for name, field in kind.get_fields_and_field_types().items():
+        nested = re.fullmatch(r"(sequence<)?(\w+)/(\w+)>?", field)
+        if nested:
+            inner = _layout(getattr(importlib.import_module(f"{nested[2]}.msg"), nested[3]))
+            parts.append(f"[{inner}]" if nested[1] else inner)
+        else:
+            parts.append(f"{field} {name}")
+    return ", ".join(parts)
+
+
+def can_serialize(kind: Any) -> bool:
+    """Tell whether the installed ``Detection2DArray`` is laid out as we write it."""
+    return _layout(kind) == _LAYOUT
 
 
 def _string(text: str) -> bytes:
     """Return a string, padded for the 4-byte number that may follow it."""
-    data = text.encode() + b"\0"
+    data = text.encode().partition(b"\0")[0] + b"\0"  # For ROS, a zero ends it.
     return _COUNT.pack(len(data)) + data + bytes(-len(data) % 4)
 
 

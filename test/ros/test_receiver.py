@@ -4,6 +4,8 @@ import gc
 import os
 import queue
 import struct
+import threading
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,13 +16,16 @@ from test.support.waiting import wait_for
 
 rclpy = need_ros()
 
+from rclpy.impl.rcutils_logger import RcutilsLogger
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from dla_perception.ros import native_image
 from dla_perception.ros.camera import Camera
+from dla_perception.ros.inputs import Feed, Inputs
 from dla_perception.ros.messages import to_frame, to_image
+from dla_perception.ros.options import CAMERA_OPTIONS
 from dla_perception.ros.receiver import Receiver
 
 PIXELS = np.arange(60, dtype=np.uint8).reshape(4, 5, 3)
@@ -105,3 +110,41 @@ def test_a_fault_of_the_thread_reaches_its_owner(connect):
     publisher.publish(Image())
     with pytest.raises(ZeroDivisionError):
         wait_for(receiver.check, "the fault")
+
+
+def mismatch(*arguments):
+    raise TypeError("incompatible function arguments")
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "rclpy.impl.implementation_singleton.rclpy_implementation",
+        "dla_perception.ros.native_image.NativeImages.take",
+        "dla_perception.ros.native_image.NativeImages._check_layout",
+    ],
+)
+def test_an_rclpy_that_differs_inside_leaves_an_ordinary_subscription(connect, monkeypatch, target):
+    monkeypatch.setattr(target, mismatch)
+    inbox, warnings = queue.Queue(), []
+    monkeypatch.setattr(RcutilsLogger, "warning", lambda _, text: warnings.append(text))
+    publisher, receiver = connect(inbox.put)
+    publisher.publish(to_image(Header(), PIXELS))
+    spin = partial(rclpy.spin_once, receiver._node, timeout_sec=0.02)
+    wait_for(inbox.qsize, "the image", 10, spin)
+    receiver.check()
+    assert np.array_equal(to_frame(inbox.get()).picture().pixels, PIXELS)
+    assert len(warnings) == 1 and warnings[0].startswith("With this ROS")
+
+
+@pytest.mark.parametrize("wrong", ["depth_image", "camera_info"])
+def test_a_failed_activation_leaves_no_camera_running(ros, wrong):
+    node = rclpy.create_node("failing", namespace=f"/test_{os.getpid()}")
+    options = {name: option.default for name, option in CAMERA_OPTIONS.items()}
+    options.update({"depth_image": "depth", wrong: "x" * 300})
+    endpoint = SimpleNamespace(spatial=SimpleNamespace(), lossless=False)
+    with pytest.raises(Exception, match="length"):
+        Inputs(node, Feed("image", options, [endpoint]))
+    assert "camera" not in [thread.name for thread in threading.enumerate()]
+    assert not [*node.subscriptions, *node.timers]
+    node.destroy_node()
