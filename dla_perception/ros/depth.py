@@ -13,6 +13,7 @@ from dla_perception.ros.camera import Camera
 from dla_perception.ros.pairing import Pairing
 
 _PATIENCE_SECONDS = 2.5
+_CATCH_UP_SECONDS = 0.5
 _RECENT, _LOSSLESS_RECENT = 10, 100  # The depth images that may be ahead of their colour frames.
 
 
@@ -28,7 +29,9 @@ class DepthCamera:
         on_news: Callable[[], None],
     ) -> None:
         self._node, self._on_news = node, on_news
-        self.pairing = Pairing(_LOSSLESS_RECENT if lossless else _RECENT)
+        self.pairing = (
+            Pairing(_LOSSLESS_RECENT, _CATCH_UP_SECONDS) if lossless else Pairing(_RECENT)
+        )
         self.info: CameraInfo | None = None
         # No message says whether a picture is rectified, but by convention its topic does.
         self.rectified = any("rect" in part.split("_") for part in colour_topic.split("/"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 import threading
 import weakref
 from dataclasses import dataclass
@@ -30,10 +31,15 @@ class Slot:
 
 
 class Pairing:
-    """Keeps a few depth images, and one for each frame that is still in use."""
+    """Keeps a few depth images, and one for each frame that is still in use.
 
-    def __init__(self, recent: int) -> None:
-        self._lock = threading.Lock()  # Colour and depth come on a thread each.
+    Colour and depth come on a thread each, and after a burst one gets far ahead. So a depth image
+    waits up to ``patience`` seconds before it pushes out one whose frame is yet to come.
+    """
+
+    def __init__(self, recent: int, patience: float = 0.0) -> None:
+        self._lock, self._patience = threading.Condition(), patience
+        self._latest_frame_ns, self._gave_up = -math.inf, False
         self._depths: collections.deque[tuple[int, Any]] = collections.deque([], recent)
         self._periods: collections.deque[int] = collections.deque([], 8)
         self._open: weakref.WeakSet[Slot] = weakref.WeakSet()
@@ -47,10 +53,16 @@ class Pairing:
             for stamp_ns, depth in self._depths:
                 slot.offer(stamp_ns, depth, tolerance)
             self._open.add(slot)
+            self._latest_frame_ns = frame.stamp_ns
+            if self._patience and self._has_room():
+                self._gave_up = False
+                self._lock.notify()
 
     def add_depth(self, stamp_ns: int, depth: Any) -> None:
         """Offer a depth image to the frames that may still want one."""
         with self._lock:
+            if self._patience and not self._gave_up:
+                self._gave_up = not self._lock.wait_for(self._has_room, self._patience)
             if self._depths and stamp_ns > self._depths[-1][0]:
                 self._periods.append(stamp_ns - self._depths[-1][0])
             self._depths.append((stamp_ns, depth))
@@ -63,6 +75,10 @@ class Pairing:
     def slot_of(self, frame: Frame) -> Slot | None:
         """Return the slot of a frame that was added. Any thread may ask."""
         return self._slots.get(frame)
+
+    def _has_room(self) -> bool:
+        depths = self._depths
+        return len(depths) != depths.maxlen or self._latest_frame_ns >= depths[1][0]
 
     def _tolerance(self) -> float:
         period = min(self._periods, default=None)

@@ -1,3 +1,4 @@
+import threading
 import weakref
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 from dla_perception.images.frame import Frame
 from dla_perception.ros.pairing import Pairing
+from test.support.waiting import wait_for
 
 MS = 1_000_000
 
@@ -45,3 +47,29 @@ def test_without_stamps_the_newest_is_taken():
         pairing.add_depth(0, name)
     frame = frame_at(pairing, 0)
     assert pairing.slot_of(frame).depth == "c"
+
+
+def test_a_burst_of_depth_waits_for_its_frames():
+    pairing, stamps, added = Pairing(4, patience=60), range(33, 1000, 33), []
+
+    def burst():
+        for ms in stamps:
+            pairing.add_depth(ms * MS, ms)
+            added.append(ms)
+
+    thread = threading.Thread(target=burst, daemon=True)
+    thread.start()
+    wait_for(lambda: len(added) >= 4, "the depth images")
+    frames = [frame_at(pairing, ms) for ms in stamps]
+    thread.join()
+    assert [pairing.slot_of(each).depth for each in frames] == list(stamps)
+
+
+def test_depth_waits_once_for_frames_that_never_catch_up(monkeypatch):
+    pairing, waits = Pairing(2, patience=0.01), []
+    wait = pairing._lock.wait_for
+    monkeypatch.setattr(pairing._lock, "wait_for", lambda *a: waits.append(wait(*a)) or waits[-1])
+    for ms in range(1000, 2000, 33):
+        frame_at(pairing, ms - 900)
+        pairing.add_depth(ms * MS, ms)
+    assert waits.count(False) == 1
