@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -24,11 +25,14 @@ from dla_perception.images.tensors import InputSpec
 from dla_perception.tasks.reductions import Reduction
 from dla_perception.tasks.task import Network, Outputs
 
+_BLOCKING_SECONDS = 0.002  # A launch that takes so long has waited for its device.
+
 
 class TrtRunner(Runner):
     """An engine with its own context, stream and buffers, all made once."""
 
     _converted: np.ndarray | None
+    _launch_blocks = False
 
     def __init__(
         self, engine: Engine, network: Network, wanted: RunnerInfo, uploader: PictureUploader
@@ -89,7 +93,11 @@ class TrtRunner(Runner):
                 if not isinstance(staged, np.ndarray):
                     staged = self._tensors.make(picture, warp)
                 fed.from_host(self._for_the_engine(staged))
+            if self._launch_blocks:
+                launched()  # Or the last frame's result would wait for this one's inference.
+            started = time.perf_counter()
             self._launch()
+            self._launch_blocks = time.perf_counter() - started > _BLOCKING_SECONDS
             outputs, done = self._collector.enqueue(reduction), self._mark()
             launched(self._followable)
             done.synchronize()

@@ -176,7 +176,9 @@ class Deployer:
                     *_unused(settings, candidate),
                     *(note for runner in runners.values() for note in runner.info.warnings),
                 ]
-                shortcut = find_shortcut(model, runners[next(iter(model.task.stages))].tail)
+                first = runners.get(next(iter(model.task.stages)))
+                whole = len(runners) == len(model.task.stages)  # 'build --stage' loads only one.
+                shortcut = find_shortcut(model, first.tail) if first and whole else None
                 return Deployment(
                     model,
                     candidate.device,

@@ -115,4 +115,4 @@ class Meter:
         young = spans and self.jobs == len(self._spans)
         opening = max(now - _WINDOW_SECONDS, spans[0][0]) if young else now - _WINDOW_SECONDS
         busy = sum(max(0.0, end - max(start, opening)) for start, end in spans)
-        return min(1.0, busy / (now - opening)) if now > opening else 0.0
+        return busy / (now - opening) if now > opening else 0.0

@@ -1,11 +1,14 @@
 """The DLA path, simulated: the stand-in reproduces the real TensorRT's reported behaviour."""
 
+import json
 import pickle
+import time
 
 import pytest
 
 from dla_perception.base.errors import DeviceError, InputError
 from dla_perception.base.progress import Progress
+from dla_perception.engines import trt_runner
 from dla_perception.engines.cache import cached_engine
 from dla_perception.engines.devices import CPU, GPU, Device, probe_hardware
 from dla_perception.engines.runner import BuildOptions
@@ -115,6 +118,22 @@ def test_a_gpu_builds_depthwise_layers_that_int8_leaves_in_fp16(jetson, manager,
     card.write_text(f"model: {info_of(deployment).engine}\nfamily: yolox\n")
     _, prebuilt = start(manager, str(card), device="gpu")
     assert list(prebuilt.model.stages["detector"].network.outputs) == ["output"]
+
+
+@pytest.mark.parametrize("stage", ["detector", "landmarks"])
+def test_one_stage_of_several_builds_alone(command, blazepose, stage):
+    status, out, _ = command("build", blazepose, "--precision=fp16", "--stage", stage, "--json")
+    assert status == 0 and json.loads(out)["placement"]["device"] == "dla"
+
+
+def test_a_launch_that_blocks_holds_no_other_work_back(manager, patch_model, monkeypatch):
+    runner, calls = start(manager, patch_model)[1].runners["detector"], []
+    monkeypatch.setattr(trt_runner, "launched", lambda followable=False: calls.append(followable))
+    monkeypatch.setattr(runner, "_launch", lambda: (time.sleep(0.003), calls.append("launch")))
+    for _ in range(2):
+        calls.clear()
+        runner.infer(patches(), fit_picture(patches().size, (64, 64), "top-left"))
+    assert calls == [False, "launch", True]
 
 
 def test_another_models_scales_are_refused(manager, patch_model, tmp_path):
