@@ -58,14 +58,22 @@ def _picture(order, channels, size, rng):
 
 
 def _yuv_picture(encoding, size, padding, rng):
-    width, height = size
-    planar = encoding.startswith("nv")
-    step = width * (1 if planar else 2) + padding
-    count = step * height + planar * max(step, width + width % 2) * -(-height // 2)
-    # Within BT.601's range nearly all the time, and smooth, as OpenCV's rounding needs.
-    levels = 128 + 125 * np.sin(np.arange(count) % step // 4 / 40 + np.arange(count) % 4 * 2)
-    levels += 20 * np.sin(np.arange(count) // step / 5 + rng.random())
-    data = levels.clip(0, 255).astype(np.uint8).tobytes()
+    """Return a smooth picture, since OpenCV 4 places its samples to a 32nd of a pixel only."""
+
+    def wave(columns, rows, reach, period):
+        y, x = np.indices((rows, columns))
+        return 128 + reach * np.sin(x / period + y / 9 + rng.uniform(0, 6))
+
+    (width, height), planar = size, encoding.startswith("nv")
+    pairs, rows = -(-width // 2), -(-height // 2) if planar else height
+    luma = wave(width, height, 125, 11)
+    chroma = np.dstack([wave(pairs, rows, 90, 13), wave(pairs, rows, 90, 17)]).reshape(rows, -1)
+    planes = [luma, chroma]
+    if not planar:
+        planes = [np.dstack(planes[:: -1 if encoding == "uyvy" else 1]).reshape(height, -1)]
+    step = planes[0].shape[1] + padding
+    padded = [np.pad(each, ((0, 0), (0, max(0, step - each.shape[1])))) for each in planes]
+    data = b"".join(each.astype(np.uint8).tobytes() for each in padded)
     fields = {"width": width, "height": height, "step": step, "is_bigendian": 0}
     return raw_picture(SimpleNamespace(encoding=encoding, data=data, **fields))
 
