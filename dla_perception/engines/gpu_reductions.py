@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import struct
 from functools import lru_cache
 from pathlib import Path
@@ -37,11 +36,11 @@ def _work(reduction: Reduction) -> _Work:
         strides = (fields, 1) if columns == 1 else (1, columns)
         recipe = (*strides, *reduction.scores, reduction.keep_last, reduction.threshold)
         return _Work("passed", rows * columns, 1 + fields, (rows * columns, fields, *recipe))
-    channels, *grid = reduction.shape
-    strides = (1, channels) if reduction.channels_last else (math.prod(grid), 1)
+    _, channels, (width, height), channels_last = reduction.maps
+    strides = (1, channels) if channels_last else (height * width, 1)
     limits = (peaks.PEAK_THRESHOLD, peaks.FAINTEST, peaks.BRIGHTEST, peaks.FLATTEST, peaks.REACH)
-    cells = reduction.joints * math.prod(grid)
-    return _Work("peaks", cells, 5, (reduction.joints, *grid, *strides, *limits))
+    cells = reduction.joints * height * width
+    return _Work("peaks", cells, 5, (reduction.joints, height, width, *strides, *limits))
 
 
 class GpuReducer:

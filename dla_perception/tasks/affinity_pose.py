@@ -76,9 +76,7 @@ class AffinityPose(OneNetwork):
         self._heat, self._fields = found
         self._field_layout = self._fields.as_fields(self._x_channel)
         self._cell_size = np.divide(network.input.size, self._heat.maps.grid)
-        name, channels, (width, height), last = self._heat.maps
-        shared = name == self._fields.maps.name
-        self._search = PeakSearch(name, (channels, height, width), last, joints, shared)
+        self._search = PeakSearch(self._heat.maps, joints, self._heat.maps == self._fields.maps)
         self._parser = AffinityParser(joints, self._skeleton.limbs)
         self.labels = pose_labels(labels or network.hints.labels)
 

@@ -6,11 +6,14 @@ gives rows in any order, each led by its place in the output, under the name ``R
 
 from __future__ import annotations
 
-from typing import Mapping, NamedTuple, Union
+from typing import NamedTuple, Union
 
 import numpy as np
 
+from dla_perception.tasks.heads import best_scores
+from dla_perception.tasks.maps import Maps
 from dla_perception.tasks.peaks import maxima
+from dla_perception.tasks.task import Outputs
 
 REDUCED = "\0reduced"  # No output has this name.
 
@@ -30,13 +33,13 @@ class Sieve(NamedTuple):
     threshold: float
     keep_last: int = 0  # So many stay whatever their scores.
 
-    def read(self, outputs: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
         """Return their places in order, and a row of float32 fields for each."""
         if REDUCED in outputs:
             return _in_order(outputs[REDUCED])
         values, (first, end) = outputs[self.output].reshape(self.shape), self.scores
         table = values[:, :, 0] if self.shape[2] == 1 else values[0].T
-        best = table[:, first] if end == first + 1 else np.fmax.reduce(table[:, first:end], axis=1)
+        best = table[:, first] if end == first + 1 else best_scores(table[:, first:end].T)
         passed = best.astype(np.float32, copy=False) > np.float32(self.threshold)
         passed[len(passed) - self.keep_last :] = True
         (places,) = passed.nonzero()
@@ -46,20 +49,20 @@ class Sieve(NamedTuple):
 class PeakSearch(NamedTuple):
     """Keeps the maxima of the heat maps that are an output's first channels."""
 
-    output: str
-    shape: tuple[int, int, int]  # The output's channels, rows and columns.
-    channels_last: bool
+    maps: Maps
     joints: int
     shared: bool  # The decoder also reads other channels of that output.
 
-    def read(self, outputs: Mapping[str, np.ndarray]) -> np.ndarray:
+    @property
+    def output(self) -> str:
+        """The name of that output."""
+        return self.maps.name
+
+    def read(self, outputs: Outputs) -> np.ndarray:
         """Return what ``maxima`` does."""
         if REDUCED in outputs:
             return _in_order(outputs[REDUCED])[1]
-        values = outputs[self.output]
-        if self.channels_last:
-            values = values.reshape(*self.shape[1:], -1).transpose(2, 0, 1)
-        return maxima(values.reshape(self.shape)[: self.joints])
+        return maxima(self.maps.read(outputs)[: self.joints])
 
 
 Reduction = Union[Sieve, PeakSearch]

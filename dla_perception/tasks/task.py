@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
-from typing import Any, Callable, ClassVar, Generator, List, Mapping, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, Generator, List, Mapping, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from dla_perception.base.errors import InputError
 from dla_perception.images.geometry import Size, Warp, fit_picture
 from dla_perception.images.tensors import InputSpec, Preprocessing
 from dla_perception.tasks.hints import Hints
-from dla_perception.tasks.reductions import Reduction
 from dla_perception.tasks.results import Detection
+
+if TYPE_CHECKING:
+    from dla_perception.tasks.reductions import Reduction
 
 Outputs = Mapping[str, np.ndarray]
 

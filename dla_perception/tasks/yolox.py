@@ -26,7 +26,7 @@ def _from_level(
 ) -> tuple[np.ndarray, np.ndarray]:
     offsets, objectness, classes = level.read(outputs)
     logits = heads.holds_logits(objectness)
-    rows, columns = (objectness[0] > heads.cut_off(threshold, logits)).nonzero()
+    rows, columns = heads.passing(objectness[0], threshold, logits)
     cells = np.stack([columns, rows], axis=1).astype(np.float32)
     first, second = (
         heads.probabilities(heads.at_cells(part, rows, columns), logits)

@@ -6,7 +6,15 @@ import pytest
 from dla_perception.engines import cuda
 from dla_perception.engines.bindings import Binding
 from dla_perception.engines.collecting import Collector
+from dla_perception.tasks.maps import Maps
 from dla_perception.tasks.reductions import REDUCED, PeakSearch, Sieve
+
+
+def _shape(reduction):
+    if isinstance(reduction, Sieve):
+        return reduction.shape
+    return reduction.maps.channels, *reduction.maps.grid[::-1]
+
 
 REDUCTIONS = pytest.mark.parametrize(
     "reduction",
@@ -15,11 +23,11 @@ REDUCTIONS = pytest.mark.parametrize(
         Sieve("out", (1, 6, 1), (4, 5), 2.0),  # Nothing passes.
         Sieve("out", (513, 7, 1), (4, 5), -np.inf),  # Everything but NaN does.
         Sieve("out", (1, 11, 1029), (4, 9), 0.95),
-        PeakSearch("out", (18, 23, 17), False, 18, shared=False),
-        PeakSearch("out", (57, 9, 31), True, 18, shared=True),
-        PeakSearch("out", (3, 2, 1), False, 2, shared=False),
+        PeakSearch(Maps("out", 18, (17, 23), False), 18, shared=False),
+        PeakSearch(Maps("out", 57, (31, 9), True), 18, shared=True),
+        PeakSearch(Maps("out", 3, (1, 2), False), 2, shared=False),
     ],
-    ids=lambda each: f"{type(each).__name__}{each.shape}",
+    ids=lambda each: f"{type(each).__name__}{_shape(each)}",
 )
 
 
@@ -37,10 +45,10 @@ def assert_reduction_matches_cpu(reduction):
     for dtype in ("float32", "float16"):
         with cuda.context() as driver:
             stream = driver.Stream()
-            binding = Binding(reduction.shape, dtype, stream)
+            binding = Binding(_shape(reduction), dtype, stream)
             collector = Collector({"out": binding}, stream)
             collector.use_kernels(reduces=True)
-            for values in _outputs(reduction.shape, dtype):
+            for values in _outputs(_shape(reduction), dtype):
                 binding.from_host(values)
                 outputs = collector.enqueue(reduction)
                 stream.synchronize()
