@@ -23,7 +23,7 @@ from dla_perception.engines.runner import BuildOptions
 from dla_perception.models.model import Stage
 from dla_perception.models.prebuilt import record_path
 
-_REVISION = 4  # Raise it when the same inputs should give another engine or record.
+_REVISION = 5  # Raise it when the same inputs should give another engine or record.
 _RECORD_VERSION = 1
 
 

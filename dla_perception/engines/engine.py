@@ -42,7 +42,8 @@ class Trial(NamedTuple):
 
     graph: str  # prepared or original
     pinned: tuple[str, ...]  # The layers that were sent to the GPU to get round a failure.
-    outcome: str  # built, or unreadable, unsupported, refused, crashed, killed, hung or wrong
+    # built, or unreadable, unsupported, refused, crashed, killed, hung, wrong or miscalibrated
+    outcome: str
     seconds: float
     error: str = ""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 import itertools
 import logging
 import resource
@@ -74,7 +75,7 @@ def _inferences(
         tuning_for(deployment.model, settings),
     )
     for picture in pictures:
-        detect(deployment.model, stages, picture, tuning)
+        detect(deployment.model, stages, copy.copy(picture), tuning)
     return {stage: count / len(pictures) for stage, count in counts.items()}
 
 
@@ -124,8 +125,8 @@ def measure_speed(
     gpu_load: Runner | None = None,
 ) -> Speed:
     """Take three measures of about ``seconds`` each. ``gpu_load`` runs flat out meanwhile."""
-    # Each is a new picture, or the GPU would keep the last upload.
-    frames = (Frame(replace(each), stamp) for stamp, each in enumerate(itertools.cycle(pictures)))
+    # Each is a new picture, or it would keep its last upload, or its conversion from YUV.
+    frames = map(Frame, map(copy.copy, itertools.cycle(pictures)), itertools.count())
     with Manager(Backends()) as manager:
         pipeline = manager.add_pipeline(replace(settings, lossless=True), log=log)
         deployment = pipeline.wait_ready()

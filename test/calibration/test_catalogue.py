@@ -8,9 +8,12 @@ from dla_perception.base.progress import Progress
 from dla_perception.calibration.plan import plan_for
 from dla_perception.calibration.roles import real_tensors
 from dla_perception.calibration.scales import scales_for
+from dla_perception.calibration.simulation import simulate
 from dla_perception.calibration.store import checked_scales, own_path
 from dla_perception.dla.graph.reading import read_graph
 from dla_perception.dla.preparation import prepare
+from dla_perception.engines.building import verification
+from dla_perception.engines.building.int8 import planned
 from dla_perception.engines.devices import Device, probe_hardware
 from dla_perception.execution.choice import Candidate
 from dla_perception.execution.precision import scaled
@@ -39,6 +42,19 @@ def test_the_shipped_scales_still_cover_what_is_built(fixture, request):
             assert {each.name for each in real_tensors(graph)} <= set(scales.tensors)
             plan = plan_for(graph, scales)
             assert plan.warnings == () and plan.fp16_share < 0.35
+
+
+@pytest.mark.parametrize("factor", [0.97, 1, 1.03])
+def test_the_check_of_a_build_passes_the_shipped_scales_however_they_round(blazepose, factor):
+    """The landmarks in a picture of nobody hang on the rounding, which differs by device."""
+    model = open_model(find_card(blazepose), Progress())
+    stage = model.stages["landmarks"]
+    entries, spec = checked_scales(own_path(model, stage), stage), stage.network.input
+    graph, plan = planned(load_onnx(stage.path), entries, "")
+    scales = {name: scale * factor for name, scale in plan.scales.items()}
+    found = verification.answers(simulate(graph, plan._replace(scales=scales)), spec, "int8")
+    expected = verification.reference(str(stage.path), spec, "int8")
+    assert verification.compare(expected, found, stage.network.outputs, "int8", "it") < 0.4
 
 
 @pytest.mark.parametrize(

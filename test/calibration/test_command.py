@@ -73,7 +73,10 @@ def test_kept_layers_are_held_in_fp16(jetson, calibrate, manager, fragile, devic
     settings = plan_of(deployment)["settings"]
     assert (deployment.precision, deployment.warnings) == ("int8", ())
     assert settings["held"] == ["wide_node", "narrow_node"]
-    assert {"INT8", "OBEY_PRECISION_CONSTRAINTS"} <= settings["flags"]
+    firmness = "OBEY" if device == "dla" else "PREFER"
+    assert {"INT8", f"{firmness}_PRECISION_CONSTRAINTS"} <= settings["flags"]
+    # Left to itself, a GPU would run in FP16 whatever it times as faster there.
+    assert ("conv8_node" in settings["int8"]) == (device == "gpu")
     ranged = {name for name, reach in settings["ranges"].items() if reach}
     assert {"double", "narrow", "conv8"} <= ranged and not {"wide", "head8", "rows"} & ranged
 

@@ -1,10 +1,15 @@
 """``bench MODEL``: what it compares and reports. No test holds a time to a bound."""
 
 import json
+import logging
 
 import cv2
+import numpy as np
+import pytest
 
 from dla_perception.evaluation import speed
+from dla_perception.execution.settings import Settings
+from dla_perception.images.yuv import YuvPicture
 from dla_perception.system.activity import Activity
 from test.support.networks import RED, patches
 
@@ -37,3 +42,10 @@ def test_the_table_and_the_chart(command, patch_model, tmp_path):
     assert status == 0 and table[1].startswith("cpu fp32") and table[1].endswith("-")
     assert chart[1].startswith("cpu fp32") and chart[1].count("+") == 4
     assert command("bench")[0] == command("bench", patch_model, "--simulate")[0] == 2
+
+
+def test_a_yuv_source_is_timed_as_yuv(jetson, patch_model, monkeypatch):
+    picture = YuvPicture(cv2.COLOR_YUV2BGR_YUY2, np.full((48, 64, 2), 128, np.uint8))
+    settings = Settings(patch_model, device="gpu", preprocess="gpu")
+    monkeypatch.setattr(YuvPicture, "pixels", property(lambda _: pytest.fail("It was converted.")))
+    assert speed.measure_speed(settings, [picture], 0.01, logging.getLogger()).inferences == 1

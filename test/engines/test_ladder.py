@@ -10,6 +10,7 @@ from dla_perception.base.errors import DeviceError
 from dla_perception.base.progress import Progress
 from dla_perception.engines.backends import Backends
 from dla_perception.engines.building.jobs import TIME_LIMIT_VARIABLE
+from dla_perception.engines.cache import BuildError
 from dla_perception.engines.devices import CPU, GPU, Device
 from dla_perception.engines.runner import BuildOptions
 from dla_perception.images.geometry import fit_picture
@@ -177,3 +178,18 @@ def test_without_fallback_the_dlas_own_formats_are_used(jetson, tmp_path, versio
         assert ends == [("INT8" if scales else "HALF", "DLA_HWC4"), ("HALF", "CHW16")]
         assert (runner.info.preprocess, runner.info.placement.gpu_layers) == (preprocess, 0)
         assert_right(runner, stage, 0.05 if scales else 5e-3)
+
+
+@pytest.mark.parametrize("reach", [8, 0.001])
+def test_only_suitable_scales_earn_a_search_for_the_wrong_layer(jetson, tmp_path, reach):
+    jetson.inject("wrong", guilty=["first"])
+    stage = stage_of(small_network(tmp_path))
+    inner = [node.output[0] for node in load_onnx(stage.path).graph.node]
+    scales = (("x0", 1 / 127), *((name, reach / 127) for name in inner))
+    options = {"precision": "int8", "scales": scales, "prepare": False}
+    if reach > 1:
+        assert open_on_dla(stage, **options).info.trials[-1].pinned == ("first",)
+        return
+    with pytest.raises(BuildError, match="scales do not suit.*Calibrate again") as refusal:
+        open_on_dla(stage, **options)
+    assert [each.outcome for each in refusal.value.trials] == ["miscalibrated"]

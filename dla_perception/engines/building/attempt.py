@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Collection
 
 import onnx
 
 from dla_perception.base.errors import InputError
+from dla_perception.calibration.simulation import simulate
 from dla_perception.dla.arithmetic import multiply_accumulates
 from dla_perception.dla.graph.reading import name_nodes, read_graph
 from dla_perception.dla.proof import steady_outputs
 from dla_perception.dla.targets import local_target
 from dla_perception.engines import cuda, trt_api
 from dla_perception.engines.building import verification
-from dla_perception.engines.building.int8 import planned
-from dla_perception.engines.building.jobs import Blueprint, BuildJob
+from dla_perception.engines.building.int8 import Planned, planned
+from dla_perception.engines.building.jobs import Blueprint, BuildFailure, BuildJob
 from dla_perception.engines.building.trt_builder import build_engine
 from dla_perception.engines.devices import GPU, Device
 from dla_perception.engines.engine import Engine
@@ -25,6 +27,18 @@ from dla_perception.engines.trt_runner import TrtRunner
 from dla_perception.engines.uploads import PictureUploader
 from dla_perception.models.onnx_files import dimensions, load_onnx, with_batch_of_one
 from dla_perception.tasks.task import Network
+
+
+def _model(blueprint: Blueprint) -> onnx.ModelProto:
+    model = load_onnx(blueprint.path)
+    name_nodes(model.graph.node)
+    # A static shape needs no optimization profile, which the DLA's compiler handles badly.
+    return with_batch_of_one(model)
+
+
+def _planned(model: onnx.ModelProto, job: BuildJob, blueprint: Blueprint) -> Planned:
+    target = local_target(job.tensorrt).name if blueprint.name == "prepared" else ""
+    return planned(model, job.options.scales, target)
 
 
 def _survey(model: onnx.ModelProto) -> tuple[dict[str, int], list[str]]:
@@ -47,34 +61,31 @@ def open_bare(engine: Engine, job: BuildJob, network: Network, preprocess: str) 
 
 def verified(engine: Engine, job: BuildJob, graph: Path, network: Network) -> Engine:
     """Compare the engine's own outputs: a tail's grids and sigmoids would hide their errors."""
-    runner = open_bare(engine, job, network, "cpu")
+    runner, precision = open_bare(engine, job, network, "cpu"), job.options.precision
     try:
         found = [
             {name: values.copy() for name, values in runner.infer(*probe).items()}
-            for probe in verification.probes(network.input)
+            for probe in verification.probes(network.input, precision)
         ]
     finally:
         runner.close()
     try:
-        expected = verification.reference(str(graph), network.input) if network.outputs else []
+        expected = (
+            verification.reference(str(graph), network.input, precision) if network.outputs else []
+        )
     except InputError:
         expected = []
     if not expected:
         note = "The engine's results are unchecked, as ONNX Runtime gives none to compare with."
         return engine._replace(warnings=(*engine.warnings, note))
-    error = verification.compare(
-        expected, found, list(network.outputs), job.options.precision, "the engine"
-    )
+    error = verification.compare(expected, found, list(network.outputs), precision, "the engine")
     return engine._replace(output_error=error)
 
 
 def build(job: BuildJob, blueprint: Blueprint, pinned: Collection[str]) -> tuple[Engine, Network]:
     """Return an engine with ``pinned`` nodes on the GPU, and its ends that can be checked."""
     trt_api.logger().echo = True
-    model = load_onnx(blueprint.path)
-    name_nodes(model.graph.node)
-    # A static shape needs no optimization profile, which the DLA's compiler handles badly.
-    model = with_batch_of_one(model)
+    model = _model(blueprint)
     macs, steady = _survey(model)
     spec = blueprint.interface.input_spec(job.stage.network.input)
     used = (
@@ -83,8 +94,7 @@ def build(job: BuildJob, blueprint: Blueprint, pinned: Collection[str]) -> tuple
         else [each for each in steady if each in job.stage.network.outputs]
     )
     outputs = {port.name: dimensions(port) for port in model.graph.output if port.name in used}
-    target = local_target(job.tensorrt).name if blueprint.name == "prepared" else ""
-    int8 = planned(model, job.options.scales, target) if job.options.precision == "int8" else None
+    int8 = _planned(model, job, blueprint) if job.options.precision == "int8" else None
     warnings = (*blueprint.warnings, *(int8.plan.warnings if int8 else ()))
     with cuda.context():
         plan, input_scale = build_engine(model, spec, job, {*pinned, *blueprint.islands}, int8)
@@ -104,7 +114,26 @@ def build(job: BuildJob, blueprint: Blueprint, pinned: Collection[str]) -> tuple
     return engine, Network(spec, outputs)
 
 
+def _check_scales(job: BuildJob, blueprint: Blueprint, network: Network) -> None:
+    """Raise if rounding alone gives wrong results, since no layer is then at fault."""
+    session = simulate(*_planned(_model(blueprint), job, blueprint))
+    found = verification.answers(session, network.input, "int8")
+    expected = verification.reference(str(blueprint.path), network.input, "int8")
+    try:
+        verification.compare(expected, found, list(network.outputs), "int8", "a simulation")
+    except BuildFailure as failure:
+        raise BuildFailure(
+            f"The scales do not suit the model. {failure}", "miscalibrated"
+        ) from None
+
+
 def attempt(job: BuildJob, blueprint: Blueprint, pinned: Collection[str]) -> Engine:
     """Return a checked engine. Its path is not set."""
     engine, network = build(job, blueprint, pinned)
-    return verified(engine, job, blueprint.path, network)
+    try:
+        return verified(engine, job, blueprint.path, network)
+    except BuildFailure:
+        if job.options.precision == "int8":
+            with suppress(InputError):  # What ONNX Runtime cannot simulate may still be searched.
+                _check_scales(job, blueprint, network)
+        raise

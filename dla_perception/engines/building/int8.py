@@ -13,6 +13,7 @@ from dla_perception.dla.graph.nodes import Graph, consumers, op_of
 from dla_perception.dla.graph.reading import read_graph
 from dla_perception.engines.engine import UNFUSED
 
+_CONVOLUTIONS = ("Conv", "ConvTranspose")
 _ACTIVATIONS = ("Sigmoid", "Tanh", "Softplus", "HardSigmoid", "HardSwish", "LeakyRelu")
 
 
@@ -35,24 +36,37 @@ def planned(model: onnx.ModelProto, scales: Entries, target: str) -> Planned:
     return Planned(graph, plan_for(graph, scales_for(scales, target)))
 
 
-def apply_plan(trt: Any, network: Any, config: Any, int8: Planned) -> Mapping[str, float]:
-    """Give tensors their ranges, hold layers in FP16, and return the scales that were set.
+def apply_plan(
+    trt: Any, network: Any, config: Any, int8: Planned, dla: bool
+) -> Mapping[str, float]:
+    """Give tensors their ranges and layers their precisions, and return the scales that were set.
 
-    A layer whose tensors have no range runs in FP16 anyway. One between two INT8 layers has them.
+    A layer whose tensors have no range runs in FP16 anyway. One between two INT8 layers has them,
+    and so is held. A GPU would take the precision that it times as faster, so it is told both.
     """
     if not hasattr(trt.BuilderFlag, "INT8"):
         return {}
     graph, plan = int8
-    held = {each.name for node in graph.nodes if node.name in plan.fp16 for each in node.outputs}
+    precisions = {}
+    for node in graph.nodes:
+        if node.name in plan.fp16:
+            precisions.update({each.name: trt.DataType.HALF for each in node.outputs})
+        elif not dla and node.name in plan.int8 and op_of(node) in _CONVOLUTIONS:
+            precisions[node.outputs[0].name] = trt.DataType.INT8
     if plan.int8:
         config.set_flag(trt.BuilderFlag.INT8)
+    if precisions:
+        flags = trt.BuilderFlag  # A GPU may have no INT8 kernel for an odd layer.
+        config.set_flag(
+            flags.OBEY_PRECISION_CONSTRAINTS if dla else flags.PREFER_PRECISION_CONSTRAINTS
+        )
     tensors = [network.get_input(index) for index in range(network.num_inputs)]
     for layer in map(network.get_layer, range(network.num_layers)):
         made = [layer.get_output(index) for index in range(layer.num_outputs)]
         tensors += made
-        if layer.type != trt.LayerType.CONSTANT and any(each.name in held for each in made):
-            layer.precision = trt.DataType.HALF
-            config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+        wanted = [precisions[each.name] for each in made if each.name in precisions]
+        if wanted and layer.type != trt.LayerType.CONSTANT:
+            layer.precision = wanted[0]
     for tensor in (each for each in tensors if each.name in plan.scales):
         reach = LEVELS * plan.scales[tensor.name]
         tensor.dynamic_range = (-reach, reach)

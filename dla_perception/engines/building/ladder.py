@@ -20,7 +20,7 @@ MOST_TRIES = 16  # For one graph: enough to find one guilty layer among thousand
 _HANG_COST = 3  # In tries, since each takes the whole time limit.
 _GPU_PATIENCE = 4  # The GPU is the last resort, and times many kernels for each layer.
 _GOOD_SHARE = 0.5  # An engine with less on the DLA leaves it worth trying the original graph.
-_NO_LAYERS_FAULT = ("unreadable", "killed")
+_NO_LAYERS_FAULT = ("unreadable", "killed", "miscalibrated")
 
 _EXPLAINED_BY_LOG = ("refused", "crashed", "hung")
 _BUILDING = "dla_perception.engines.building"

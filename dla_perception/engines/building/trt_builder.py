@@ -128,7 +128,7 @@ def build_engine(
     builder = trt.Builder(trt_api.logger())
     network, _parser = _parse(trt, builder, model)
     config = _configure(trt, builder, options, job.core)
-    scales = apply_plan(trt, network, config, int8) if int8 else {}
+    scales = apply_plan(trt, network, config, int8, options.dla) if int8 else {}
     if int8 and not options.dla:
         keep_unfused(trt, network, int8)
     if options.dla and not native:

@@ -18,7 +18,9 @@ def _enum(name, members, before_11=""):
 
 
 BuilderFlag = _enum(
-    "BuilderFlag", "GPU_FALLBACK DIRECT_IO", before_11="FP16 INT8 OBEY_PRECISION_CONSTRAINTS"
+    "BuilderFlag",
+    "GPU_FALLBACK DIRECT_IO",
+    before_11="FP16 INT8 OBEY_PRECISION_CONSTRAINTS PREFER_PRECISION_CONSTRAINTS",
 )
 DataType = _enum("DataType", "FLOAT HALF INT8 UINT8")
 DeviceType = _enum("DeviceType", "GPU DLA")

@@ -9,6 +9,7 @@ import signal
 from ._basics import (
     _MAJOR,
     _MAX_SUBGRAPHS,
+    DataType,
     DeviceType,
     ILogger,
     ProfilingVerbosity,
@@ -125,12 +126,16 @@ def _wrong_formats(network, config):
     return None
 
 
+def _asked_for(network, precision):
+    return [each.name for each in network._layers if getattr(each, "precision", None) == precision]
+
+
 def _lacks_a_kernel(network, config, offloaded):
     """As 8.5.2 did on an H200, for a depthwise convolution and its SiLU, both held in FP16."""
     gated = {each._inputs[0] for each in network._layers if each._op == "Sigmoid"}
     for layer in network._layers if "INT8" in config._flags else ():
         fused = layer._output._in_model in gated and layer._output not in network._outputs
-        if layer._grouped and layer.precision and fused and layer not in offloaded:
+        if layer._grouped and layer.precision == DataType.HALF and fused and layer not in offloaded:
             return f"Could not find any implementation for node {layer.name} + PWN(Sigmoid, Mul)."
     return None
 
@@ -205,7 +210,8 @@ class Builder(_Bound):
                 "flags": set(config._flags),
                 "core": config.DLA_core,
                 "ranges": ranges,
-                "held": [each.name for each in network._layers if getattr(each, "precision", None)],
+                "held": _asked_for(network, DataType.HALF),
+                "int8": _asked_for(network, DataType.INT8),
             },
         }
         return memoryview(pickle.dumps(plan))
