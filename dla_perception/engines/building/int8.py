@@ -74,7 +74,7 @@ def apply_plan(
 
 
 def keep_unfused(trt: Any, network: Any, int8: Planned) -> None:
-    """Keep a GPU from fusing a grouped convolution that is not in INT8 with its activation.
+    """Keep a GPU from fusing a convolution that is not in INT8 with its activation.
 
     In an INT8 build, TensorRT 8.5 fuses one with its SiLU and then finds no kernel for the pair.
     An output of the network cannot be fused away.
@@ -85,7 +85,7 @@ def keep_unfused(trt: Any, network: Any, int8: Planned) -> None:
     apart = {
         node.outputs[0].name
         for node in graph.nodes
-        if op_of(node) == "Conv" and node.attrs.get("group", 1) > 1 and node.name not in plan.int8
+        if op_of(node) == "Conv" and node.name not in plan.int8
         if any(op_of(each) in _ACTIVATIONS for each in consumers(node))
     } - {each.name for each in graph.outputs}
     for layer in map(network.get_layer, range(network.num_layers)):

@@ -131,11 +131,11 @@ def _asked_for(network, precision):
 
 
 def _lacks_a_kernel(network, config, offloaded):
-    """As 8.5.2 did on an H200, for a depthwise convolution and its SiLU, both held in FP16."""
+    """As the real 8.5.2 did on a GPU, for a convolution and its SiLU, both held in FP16."""
     gated = {each._inputs[0] for each in network._layers if each._op == "Sigmoid"}
     for layer in network._layers if "INT8" in config._flags else ():
         fused = layer._output._in_model in gated and layer._output not in network._outputs
-        if layer._grouped and layer.precision == DataType.HALF and fused and layer not in offloaded:
+        if layer.precision == DataType.HALF and fused and layer not in offloaded:
             return f"Could not find any implementation for node {layer.name} + PWN(Sigmoid, Mul)."
     return None
 

@@ -31,7 +31,6 @@ class ILayer(_Bound):
         self.name, self._output = node.name, ITensor(node.output[0])
         self._suits_dla, self._op = _suits_dla(node, ports), node.op_type
         self._inputs = list(node.input)
-        self._grouped = any(each.name == "group" and each.i > 1 for each in node.attribute)
         port = ports.get(node.output[0])
         self._half = port is not None and port.type.tensor_type.elem_type == 10
 
