@@ -14,7 +14,7 @@ from dla_perception.base.errors import DeviceError
 from dla_perception.base.files import write_atomically
 from dla_perception.base.folders import cache_folder, writable_cache_folder
 from dla_perception.base.progress import Progress, exclusive
-from dla_perception.engines.building.jobs import BuildJob, BuildPolicy
+from dla_perception.engines.building.jobs import BuildJob, BuildPolicy, optimization_level
 from dla_perception.engines.building.ladder import Ladder
 from dla_perception.engines.devices import Hardware
 from dla_perception.engines.engine import Engine, Interface, Trial
@@ -139,6 +139,7 @@ def cached_engine(
     policy: BuildPolicy | None = None,
 ) -> Engine:
     """Return the engine from the cache, building it first if it is missing or damaged."""
+    options = options._replace(level=optimization_level())
     path, policy = _engine_path(stage, options, hardware), policy or BuildPolicy()
     engine = stored_engine(path)
     if engine:

@@ -35,6 +35,7 @@ class BuildOptions(NamedTuple):
     gpu_fallback: bool = True
     scales: tuple[tuple[str, float], ...] = ()  # For INT8, by tensor name.
     prepare: bool = True  # Rewrite and cut the graph, if it is for the DLA.
+    level: int | None = None  # How hard TensorRT searches for kernels, if not as it would itself.
 
 
 class RunnerInfo(NamedTuple):

@@ -1,6 +1,7 @@
 """The engine cache and the build process, on the stand-in."""
 
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -10,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from dla_perception.base.errors import InputError
 from dla_perception.base.folders import cache_folder
 from dla_perception.base.progress import Progress
+from dla_perception.engines.building.jobs import LEVEL_VARIABLE
 from dla_perception.engines.cache import cached_engine
 from dla_perception.engines.devices import probe_hardware
 from dla_perception.engines.runner import BuildOptions
@@ -42,6 +45,23 @@ def is_running(process_id):
         return Path(f"/proc/{process_id}/stat").read_text().split()[2] != "Z"
     except OSError:
         return False
+
+
+def test_a_quickly_built_engine_serves_only_those_who_ask_for_one(patch_model, monkeypatch):
+    for given, level, cached in (("0", 0, False), ("", 3, False), (" 0 ", 0, True)):
+        monkeypatch.setenv(LEVEL_VARIABLE, given)
+        engine = engine_of(patch_model)
+        assert pickle.loads(engine.plan)["settings"]["level"] == level
+        assert (engine.cached, engine.warnings) == (cached, ())
+
+
+def test_a_level_that_cannot_be_had(jetson, patch_model, monkeypatch):
+    jetson.boot("8.5.2.2")
+    monkeypatch.setenv(LEVEL_VARIABLE, "1")
+    assert "no effect on TensorRT 8.5.2.2" in engine_of(patch_model).warnings[0]
+    monkeypatch.setenv(LEVEL_VARIABLE, "fast")
+    with pytest.raises(InputError, match=f"{LEVEL_VARIABLE} is 'fast', but .* from 0 to 5"):
+        engine_of(patch_model)
 
 
 def test_the_key_is_content_version_device_and_options(jetson, tmp_path):

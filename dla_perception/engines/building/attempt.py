@@ -18,7 +18,7 @@ from dla_perception.engines import cuda, trt_api
 from dla_perception.engines.building import verification
 from dla_perception.engines.building.int8 import Planned, planned
 from dla_perception.engines.building.jobs import Blueprint, BuildFailure, BuildJob
-from dla_perception.engines.building.trt_builder import build_engine
+from dla_perception.engines.building.trt_builder import build_engine, unheeded
 from dla_perception.engines.devices import GPU, Device
 from dla_perception.engines.engine import Engine
 from dla_perception.engines.placement import read_placement
@@ -95,7 +95,7 @@ def build(job: BuildJob, blueprint: Blueprint, pinned: Collection[str]) -> tuple
     )
     outputs = {port.name: dimensions(port) for port in model.graph.output if port.name in used}
     int8 = _planned(model, job, blueprint) if job.options.precision == "int8" else None
-    warnings = (*blueprint.warnings, *(int8.plan.warnings if int8 else ()))
+    warnings = (*blueprint.warnings, *(int8.plan.warnings if int8 else ()), *unheeded(job.options))
     with cuda.context():
         plan, input_scale = build_engine(model, spec, job, {*pinned, *blueprint.islands}, int8)
         del model, int8

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import NamedTuple, Sequence
 
 from dla_perception.base.errors import DeviceError
-from dla_perception.base.values import as_number
+from dla_perception.base.values import as_integer, as_number
 from dla_perception.engines.engine import Interface
 from dla_perception.engines.runner import BuildOptions
 from dla_perception.models.model import Stage
 
 TIME_LIMIT_VARIABLE = "DLA_PERCEPTION_BUILD_TIME_LIMIT"
+LEVEL_VARIABLE = "DLA_PERCEPTION_OPTIMIZATION_LEVEL"
 _TIME_LIMIT = 1800.0
 _NAMED_LAYERS = 5
 
@@ -20,6 +21,12 @@ _NAMED_LAYERS = 5
 def as_time_limit(name: str, value: object) -> float:
     """Accept a user's time limit, in seconds."""
     return as_number(name, value, 1, 1e6)
+
+
+def optimization_level() -> int | None:
+    """Return the builder's optimization level, if the environment sets one."""
+    given = os.environ.get(LEVEL_VARIABLE, "").strip()
+    return as_integer(LEVEL_VARIABLE, given, 0, 5) if given else None
 
 
 class BuildPolicy(NamedTuple):

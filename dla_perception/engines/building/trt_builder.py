@@ -13,7 +13,7 @@ from dla_perception.base.progress import Progress, exclusive
 from dla_perception.engines import trt_api
 from dla_perception.engines.building.half import to_half
 from dla_perception.engines.building.int8 import Planned, apply_plan, keep_unfused
-from dla_perception.engines.building.jobs import BuildFailure, BuildJob, listed
+from dla_perception.engines.building.jobs import LEVEL_VARIABLE, BuildFailure, BuildJob, listed
 from dla_perception.engines.building.native import use_native_formats
 from dla_perception.engines.runner import BuildOptions
 from dla_perception.images.tensors import InputSpec
@@ -37,12 +37,26 @@ def _parse(trt: Any, builder: Any, model: onnx.ModelProto) -> tuple[Any, Any]:
     return network, parser
 
 
+def _has_levels(trt: Any) -> bool:
+    return hasattr(trt.IBuilderConfig, "builder_optimization_level")
+
+
+def unheeded(options: BuildOptions) -> tuple[str, ...]:
+    """Warn of the options that this TensorRT cannot follow."""
+    trt = trt_api.import_tensorrt()
+    if options.level is None or _has_levels(trt):
+        return ()
+    return (f"{LEVEL_VARIABLE} has no effect on TensorRT {trt.__version__}. It needs 8.6.",)
+
+
 def _configure(trt: Any, builder: Any, options: BuildOptions, core: int) -> Any:
     config = builder.create_builder_config()
     config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # Or the inspector tells nothing.
     known = [getattr(trt.TacticSource, name, None) for name in _UNWANTED_TACTICS]
     unwanted = sum(1 << int(source) for source in known if source is not None)
     config.set_tactic_sources(config.get_tactic_sources() & ~unwanted)
+    if options.level is not None and _has_levels(trt):
+        config.builder_optimization_level = options.level
     if options.precision != "fp32" and hasattr(trt.BuilderFlag, "FP16"):
         config.set_flag(trt.BuilderFlag.FP16)
     if options.dla:

@@ -41,6 +41,8 @@ class IBuilderConfig(_Bound):
     default_device_type = DeviceType.GPU
     profiling_verbosity = ProfilingVerbosity.LAYER_NAMES_ONLY
     _flags, _pinned, _tactics = frozenset(), frozenset(), 15
+    if not __version__.startswith("8.5"):
+        builder_optimization_level = 3
 
     def set_flag(self, flag):
         self._flags |= {flag.name}
@@ -209,6 +211,7 @@ class Builder(_Bound):
             "settings": {
                 "flags": set(config._flags),
                 "core": config.DLA_core,
+                "level": getattr(config, "builder_optimization_level", None),
                 "ranges": ranges,
                 "held": _asked_for(network, DataType.HALF),
                 "int8": _asked_for(network, DataType.INT8),
