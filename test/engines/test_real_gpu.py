@@ -1,5 +1,7 @@
 """Real TensorRT and real CUDA. These run wherever a GPU is, and use the DLA if there is one."""
 
+import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -8,7 +10,7 @@ import pytest
 from dla_perception.base.errors import DeviceError
 from dla_perception.base.progress import Progress
 from dla_perception.dla.preparation import prepare
-from dla_perception.engines import cuda
+from dla_perception.engines import cuda, trt_api
 from dla_perception.engines.backends import Backends
 from dla_perception.engines.building import verification
 from dla_perception.engines.devices import GPU, probe_hardware
@@ -27,7 +29,7 @@ from test.support.kernel_cases import (
     assert_packing_matches_cpu,
     assert_unpacking_matches_cpu,
 )
-from test.support.networks import BLUE, RED, patch_finder, patch_scales, patches
+from test.support.networks import BLUE, RED, gated_convolutions, patch_finder, patch_scales, patches
 from test.support.pipelines import assert_follows_the_patch
 from test.support.reduction_cases import REDUCTIONS, assert_reduction_matches_cpu
 from test.support.zoo import NETWORKS
@@ -109,6 +111,30 @@ def test_int8_from_a_calibration_cache(patch_model, tmp_path):
         pipeline, deployment = start(manager, patch_model, precision="int8", calibration=scales)
         assert deployment.precision == "int8"
         assert_follows_the_patch(pipeline)
+
+
+def test_int8_runs_the_planned_layers_and_holds_the_others_with_their_silu(tmp_path):
+    path = tmp_path / "gated.onnx"
+    model, scales = gated_convolutions(path, held=("conv1", "conv3"))
+    network = read_network(model, path, UNIT)
+    stage = Stage("gated", path, content_hash(model), network)
+    runner = Backends().open(
+        stage, GPU, BuildOptions(False, "int8", scales=scales), "cpu", Progress()
+    )
+    expected = verification.reference(str(path), network.input)
+    for probe, right in zip(verification.probes(network.input), expected):
+        assert_close(runner.infer(*probe), right, 0.1)
+    runner.close()
+    with cuda.context():
+        _runtime, engine = trt_api.load_engine(runner.info.engine.read_bytes())
+        layers = json.loads(trt_api.layer_information(engine), strict=False)["Layers"]
+        del engine, _runtime
+    in_int8 = {
+        re.search(r"conv\d", each["Name"])[0]: each["Weights"]["Type"] == "Int8"
+        for each in layers
+        if "Weights" in each
+    }
+    assert [in_int8[f"conv{n}"] for n in range(1, 5)] == [False, True, False, True]
 
 
 @pytest.mark.skipif(HARDWARE.dla_cores > 0, reason="This machine has a DLA.")

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from dla_perception.calibration.scales import Scales
 from dla_perception.images.frame import Picture
 
 RED, BLUE = (0, 0, 255), (255, 0, 0)
@@ -80,6 +81,24 @@ def patch_scales(path, **ranges):
     lines = [f"{name}: {struct.pack('>f', top / 127).hex()}" for name, top in ranges.items()]
     path.write_text("\n".join(["TRT-8502-EntropyCalibration2", *lines]))
     return str(path)
+
+
+def gated_convolutions(path, held):
+    """Write six convolutions with SiLUs, the fourth depthwise. Return them with their scales."""
+    random, nodes, constants, x = np.random.default_rng(0), [], {}, "images"
+    for n, depth in enumerate((3, 32, 32, 1, 32, 32)):
+        weights = random.normal(0, (2.5 / 9 / depth) ** 0.5, (32, depth, 3, 3))
+        constants[f"w{n}"] = weights.astype(np.float32)
+        nodes += [
+            node("Conv", [x, f"w{n}"], f"conv{n}", pads=[1] * 4, group=32 if depth == 1 else 1),
+            node("Sigmoid", [f"conv{n}"], f"gate{n}"),
+            node("Mul", [f"conv{n}", f"gate{n}"], x := f"silu{n}"),
+        ]
+    save_model(path, nodes, {"images": [1, 3, 32, 32]}, {x: [1, 32, 32, 32]}, constants)
+    ranges = {each.output[0]: 1 if each.op_type == "Sigmoid" else 3 for each in nodes}
+    scales = {name: top / 127 for name, top in {"images": 1, **ranges}.items()}
+    kept = {name.replace("conv", kind) for name in held for kind in ("conv", "gate", "silu")}
+    return onnx.load(str(path)), tuple(Scales(scales, frozenset(kept)).entries().items())
 
 
 def colour_classes(path, ending=(), layout="nchw", channels=3, size=(64, 48), pooled=False):
