@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from typing import Collection, Dict, NamedTuple, Sequence
+from typing import Collection, Dict, Iterable, NamedTuple
 
 import numpy as np
 import onnx
@@ -71,10 +71,13 @@ def _difference(expected: np.ndarray, found: np.ndarray, typical: bool) -> float
     if expected.shape != found.shape:
         return 0.0 if typical else math.inf  # A step may change how many results there are.
     finite = np.isfinite(expected)
-    right = expected[finite].astype(np.float64)
+    if not finite.all():
+        expected, found = expected[finite], found[finite]
+    right = expected.astype(np.float64).ravel()
     if not right.size:
         return 0.0
-    errors = np.nan_to_num(abs(found[finite] - right), nan=math.inf, posinf=math.inf)
+    errors = abs(found.ravel() - right)
+    errors[np.isnan(errors)] = math.inf
     return float(
         (np.median(errors) if typical else errors.max()) / max(abs(right).max(), _LEAST_RANGE)
     )
@@ -128,6 +131,18 @@ def _serialized(model: onnx.ModelProto, outputs: Collection[str], whole: bool) -
     return bytes(part.SerializeToString())
 
 
+def _run(
+    model: bytes, title: str, names: list[str], probes: Iterable[Values], optimise: bool = False
+) -> list[Values]:
+    session = open_session(model, title, optimise)
+    try:
+        return [dict(zip(names, session.run(names, probe))) for probe in probes]
+    except Exception as error:  # Its error classes share no base of their own.
+        raise InputError(
+            f"ONNX Runtime cannot run {title}: {str(error).strip():.300}. Check its shape."
+        ) from error
+
+
 class Proof:
     """Compares models with one original."""
 
@@ -164,26 +179,11 @@ class Proof:
         self._expected: list[Values] = [{} for _ in self._probes]
         self._tolerances: list[dict[str, float]] = [{} for _ in self._probes]
 
-    def _run(
-        self,
-        model: onnx.ModelProto,
-        names: list[str],
-        probes: Sequence[Values],
-        optimise: bool = False,
-    ) -> list[Values]:
-        title = "the model" if model is self._original else "the prepared graph"
-        session = open_session(_serialized(model, names, not self.unprovable), title, optimise)
-        try:
-            return [dict(zip(names, session.run(names, probe))) for probe in probes]
-        except Exception as error:  # Its error classes share no base of their own.
-            raise InputError(
-                f"ONNX Runtime cannot run {title}: {str(error).strip():.300}. Check its shape."
-            ) from error
-
     def _learn(self, names: list[str]) -> None:
         """Find the original's values, and how far rounding alone moves them."""
-        plain = self._run(self._original, names, self._probes)
-        other = self._run(self._original, names, list(map(_nudged, self._probes)), optimise=True)
+        model = _serialized(self._original, names, not self.unprovable)
+        plain = _run(model, "the model", names, self._probes)
+        other = _run(model, "the model", names, map(_nudged, self._probes), optimise=True)
         for expected, tolerances, first, second in zip(
             self._expected, self._tolerances, plain, other
         ):
@@ -205,11 +205,14 @@ class Proof:
     def compare(self, model: onnx.ModelProto, changed: Collection[str] = ()) -> Verdict:
         """Compare the outputs, and those ``changed`` tensors that both models have."""
         names, worst = self._watched(model, changed), Verdict(0.0, self._floor)
+        if not names:
+            return worst
         unknown = [name for name in names if name not in self._expected[0]]
         if unknown:
             self._learn(unknown)
         try:
-            results = self._run(model, names, self._probes) if names else []
+            written = _serialized(model, names, not self.unprovable)
+            results = _run(written, "the prepared graph", names, self._probes)
         except InputError as refusal:
             return Verdict(math.inf, self._floor, str(refusal))
         for index, found in enumerate(results):

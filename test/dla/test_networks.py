@@ -4,8 +4,10 @@ import hashlib
 
 import pytest
 
+from dla_perception.dla import preparation
 from dla_perception.dla.graph.nodes import WEIGHTED
 from dla_perception.dla.preparation import prepare
+from dla_perception.dla.proof import Proof
 from test.dla.block_cases import CASES
 from test.support import rtx
 from test.support.graphs import Sketch, needs_opset, rules
@@ -14,7 +16,22 @@ from test.support.reported import TARGETS_OF, network
 
 def save_distinct(model, folder):
     content = model.SerializeToString()
-    (folder / f"{hashlib.sha256(content).hexdigest()}.onnx").write_bytes(content)
+    path = folder / f"{hashlib.sha1(content).hexdigest()}.onnx"
+    if not path.exists():
+        path.write_bytes(content)
+
+
+@pytest.fixture
+def one_proof(monkeypatch):
+    """The original's results do not depend on the target, so they are computed once."""
+    proofs = []
+
+    def shared(original, graph):
+        if not proofs:
+            proofs.append(Proof(original, graph))
+        return proofs[0]
+
+    monkeypatch.setattr(preparation, "Proof", shared)
 
 
 def assert_all_build(folder):
@@ -31,6 +48,7 @@ def assert_all_build(folder):
             path.unlink()  # Gigabytes in all.
 
 
+@pytest.mark.usefixtures("one_proof")
 @pytest.mark.parametrize("name", TARGETS_OF)
 def test_every_convolution_is_in_one_subgraph_and_the_graph_builds(name, request, tmp_path):
     if name.startswith("blazepose"):
