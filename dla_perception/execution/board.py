@@ -225,7 +225,8 @@ class Board:
                 when, seat = agenda.soonest(lane.fleet, lane.settings.gpu_overflow)
                 if when - lane.lead > now:
                     agenda.book(when, seat)
-                    self._wake_at(when - lane.lead)
+                    lane.start_alarm = policy.start_alarm(when - lane.lead, lane.start_alarm, now)
+                    self._wake_at(lane.start_alarm)
                     return
             self._host_jobs.append(Job(PREPARE, lane, now, lane.admit(now)))
             if agenda.matters(lane):

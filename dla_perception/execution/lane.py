@@ -45,6 +45,7 @@ class Lane:
         self.usage = policy.Usage()
         self.preparation: float | None = None  # An estimate, in seconds.
         self.hungry_since = math.inf
+        self.start_alarm = math.inf  # For the frame that waits for its turn.
         self.min_beat = self.max_beat = -math.inf
         self._waiting_bytes = 0
         self._newest_stamp, self._stray_stamp = -math.inf, math.inf
@@ -131,6 +132,7 @@ class Lane:
     def admit(self, now: float) -> FrameRun:
         """Start the frame that has waited longest."""
         self.max_beat = policy.beat_after(self.settings.max_rate, self.max_beat, now)
+        self.start_alarm = math.inf
         self.runs.append(FrameRun(self._take(), self.fleet, self.tuning, now))
         return self.runs[-1]
 

@@ -14,6 +14,7 @@ RELIEF_SHARE = 0.1  # The most time that starving pipelines take from higher pri
 REWIND_NS = 500_000_000  # A stamp this far back is a new start, not a frame out of order.
 _MEMORY_SECONDS = 0.5
 _AHEAD_SECONDS = 0.001  # Enough for two threads to wake, and for a launch.
+_RECHECK_SECONDS = 0.001
 _FIRST_PROBE_SECONDS, _LAST_PROBE_SECONDS = 0.5, 30.0
 
 
@@ -69,6 +70,15 @@ def beat_after(rate: float, beat: float, now: float) -> float:
 def lead(preparation: float) -> float:
     """Return how long before a device is free to start on a frame. Any sooner only ages it."""
     return 1.25 * preparation + 0.002
+
+
+def start_alarm(start: float, previous: float, now: float) -> float:
+    """Return when to look again at a frame that is to begin at ``start``.
+
+    Behind an overdue job, ``start`` slides with the clock, and may stay microseconds ahead of it.
+    Once the ``previous`` alarm has rung in vain, the next keeps a distance that ``lead`` absorbs.
+    """
+    return max(start, now + _RECHECK_SECONDS) if previous <= now else start
 
 
 def following_window(started: float, expected: float) -> tuple[float, float]:

@@ -9,6 +9,7 @@ import pytest
 
 from dla_perception.base.errors import DeviceError
 from dla_perception.engines.devices import CPU, GPU, Device
+from dla_perception.execution import policy
 from dla_perception.execution.agenda import Unit
 from dla_perception.execution.fleet import OVERFLOW, Seat
 from dla_perception.execution.jobs import INFER, PREPARE, PROBE, PUBLISH, Job
@@ -277,6 +278,17 @@ def test_a_pipeline_that_is_stuck_on_the_host_stops_no_other(rig, kind):
     assert rig.rates() == near(0, 100) and len(stuck.runs) <= 4
 
 
+@pytest.mark.parametrize("margin", [3e-6, 1e-4])
+def test_an_overdue_device_does_not_make_the_scheduler_spin(rig, margin):
+    """The next frame's turn stays just out of reach, behind one that is prepared."""
+    lane, turns = rig.lane(rate=1000, ms=(policy.lead(0) + margin) * 1e3), []
+    rig.break_device(DLA0, 1.0, 1.2, hang=True)
+    rig.run_until(1.01)
+    rig.run_until(1.11, lambda: turns.append(rig.now))
+    assert lane.waiting and lane.has_ready()
+    assert len(turns) <= 3 * 100  # For each frame its arrival and an alarm, and one a millisecond.
+
+
 def test_a_slow_consumer_builds_no_queue(rig):
     lane = rig.lane(rate=100)
     rig.tamper = lambda job: job.kind == PUBLISH and (0.05, None)
@@ -372,7 +384,10 @@ def test_the_invariants_hold_under_random_loads_and_faults(rig, seed):
             assert rig.now - job.run.ticket.arrived <= (job.lane.settings.max_age or math.inf)
         return seconds, outcome
 
+    turns = []
+
     def check():
+        turns.append(rig.now)
         preparing = any(not run.prepared for lane in lanes for run in lane.runs)
         for lane in lanes:
             account, ended = lane.account, len(rig.outcomes[lane])
@@ -386,6 +401,7 @@ def test_the_invariants_hold_under_random_loads_and_faults(rig, seed):
 
     rig.tamper = tamper
     rig.run_until(300, check)
+    assert len(turns) < 5 * (len(rig.jobs) + sum(each.account.received for each in lanes))
     for lane in lanes:
         stamps = rig.stamps(lane)
         assert not lane.waiting and not lane.runs and stamps == sorted(set(stamps))
