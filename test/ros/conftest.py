@@ -12,9 +12,10 @@ def ros():
 
 
 @pytest.fixture
-def peer(ros, tmp_path):
+def peer(ros, tmp_path, monkeypatch):
     from test.support.ros_nodes import Peer
 
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)  # A launched node would yield to these.
     opened = Peer(tmp_path / "node.log")
     yield opened
     opened.close()
