@@ -21,6 +21,21 @@ def save_distinct(model, folder):
         path.write_bytes(content)
 
 
+class SharedProof(Proof):
+    """Several targets often get the very same graph, and one verdict serves them."""
+
+    def __init__(self, original, graph):
+        super().__init__(original, graph)
+        self.verdicts = []
+
+    def compare(self, model, changed=()):
+        for graph, opsets, verdict in self.verdicts:
+            if opsets == model.opset_import and graph == model.graph:
+                return verdict
+        self.verdicts.append((model.graph, model.opset_import, super().compare(model, changed)))
+        return self.verdicts[-1][-1]
+
+
 @pytest.fixture
 def one_proof(monkeypatch):
     """The original's results do not depend on the target, so they are computed once."""
@@ -28,7 +43,7 @@ def one_proof(monkeypatch):
 
     def shared(original, graph):
         if not proofs:
-            proofs.append(Proof(original, graph))
+            proofs.append(SharedProof(original, graph))
         return proofs[0]
 
     monkeypatch.setattr(preparation, "Proof", shared)
